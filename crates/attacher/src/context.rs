@@ -1,0 +1,203 @@
+//! One term's caches and queues, and the pass over one attachment.
+
+use std::cell::{RefCell, RefMut};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use anyhow::{Error, Result};
+use cluster::view::{Attachment, CsiNode, Volume};
+use cluster::{Cache, Change, Id, Pass, Queue, Setback, Term, Topic, Urgency, Watch, kind};
+use csi::{Capability, Failure};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use crate::state::{KnownVolume, Names, Ours, Step, Tracked};
+use crate::{Attacher, Options};
+
+/// The API server refuses a status with a longer one.
+const LONGEST_MESSAGE: usize = 1024;
+
+pub(crate) struct Context<'a> {
+    pub term: &'a Term,
+    pub options: &'a Options,
+    writes_error_codes: bool,
+    pub names: Rc<Names>,
+    pub queue: Queue,
+    volume_queue: Queue,
+    record_queue: Queue,
+    pub attachments: Cache<Attachment, Tracked>,
+    pub volumes: Cache<Volume, KnownVolume>,
+    /// The driver's ID for each node. Absent if the driver does not attach.
+    node_ids: Option<Cache<CsiNode, Box<str>>>,
+    notes: Rc<RefCell<BTreeMap<Id, Note>>>,
+}
+
+/// What only this process knows about an attachment. Most have none.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Note {
+    /// Until then, a publish whose outcome is unknown may still take effect.
+    pub settles_at: Option<Instant>,
+    pub drifted: bool,
+}
+
+impl<'a> Context<'a> {
+    pub async fn open(attacher: &Attacher<'a>, term: &'a Term) -> Self {
+        let [queue, volume_queue, record_queue] =
+            ["csi-attacher-va", "csi-attacher-pv", "csi-attacher-record"].map(Queue::new);
+        let (names, notes) = (Rc::new(Names::new(term.driver.name())), Rc::default());
+        let attaches = term.driver.info().can(Capability::PublishUnpublishVolume);
+        let on_attachment =
+            on_attachment(attaches, [&queue, &volume_queue, &record_queue].map(Queue::clone), Rc::clone(&notes));
+        let track = {
+            let names = names.clone();
+            move |attachment| Some(Tracked::of(attachment, &names))
+        };
+        let context = Self {
+            attachments: Cache::open_indexed(
+                &term.api,
+                Watch::default(),
+                track,
+                |found| vec![&found.volume],
+                on_attachment,
+            ),
+            volumes: open_volumes(term, names.clone(), queue.clone(), volume_queue.clone()),
+            node_ids: attaches.then(|| open_node_ids(term, names.clone(), queue.clone())),
+            options: attacher.options,
+            writes_error_codes: attacher.writes_error_codes,
+            term,
+            names,
+            queue,
+            volume_queue,
+            record_queue,
+            notes,
+        };
+        context.attachments.synced().await;
+        context.volumes.synced().await;
+        if let Some(node_ids) = &context.node_ids {
+            node_ids.synced().await;
+        }
+        context
+    }
+
+    pub async fn run(&self) {
+        log::info!("Serving attachments");
+        let (term, workers) = (self.term, self.options.worker_threads);
+        tokio::join!(
+            self.queue.run(term, workers, async |pass| self.serve(pass).await),
+            self.volume_queue.run(term, workers, async |pass| self.release_volume(pass).await),
+            self.record_queue.run(term, 1, async |pass| self.add_record(pass).await),
+            self.watch_for_drift(),
+        );
+    }
+
+    async fn serve(&self, pass: &Pass) -> Result<(), Setback> {
+        let (id, Some(tracked)) = (&pass.key, self.attachments.get(&pass.key)) else {
+            self.forget(&pass.key);
+            return Ok(());
+        };
+        let Some(ours) = &tracked.ours else { return Ok(()) };
+        let (result, error_field) =
+            match ours.step(self.node_ids.is_some(), self.note(id).is_some_and(|note| note.drifted)) {
+                Step::Nothing => return Ok(()),
+                Step::MarkAttached => return Ok(self.mark_attached(id, Value::Null).await?),
+                Step::Attach => (self.attach(pass, &tracked.volume, ours).await.map(|()| None), "attachError"),
+                Step::Detach => (self.detach(pass, &tracked, ours).await, "detachError"),
+                Step::Stranded => (self.release_stranded(id).await.map(|()| None), "detachError"),
+            };
+        match result {
+            Ok(None) => Ok(()),
+            Ok(Some(again_at)) => Err(Setback::wait(again_at - Instant::now())),
+            Err(error) => {
+                self.show_error(id, error_field, &error).await;
+                Err(error.into())
+            }
+        }
+    }
+
+    /// This write gives way to those that complete work.
+    async fn show_error(&self, id: &Id, field: &str, error: &Error) {
+        let mut message = format!("{error:#}");
+        message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
+        let failure = error.downcast_ref::<Failure>().filter(|_| self.writes_error_codes && field == "attachError");
+        let mut shown = json!({"time": format!("{:.0}", jiff::Timestamp::now()), "message": message});
+        if let Some(failure) = failure {
+            shown["errorCode"] = (failure.code as i32).into();
+        }
+        match self.term.api.background().set_status(id, &[(field, shown)]).await {
+            Ok(attachment) => self.attachments.record(attachment),
+            Err(error) => log::warn!(attachment:% = id, err:% = error; "Cannot show the error in the status"),
+        }
+    }
+
+    pub fn current_node_id(&self, ours: &Ours) -> Option<Rc<Box<str>>> {
+        self.node_ids.as_ref()?.named("", &ours.node).map(|(_, node_id)| node_id)
+    }
+
+    pub fn note(&self, id: &Id) -> Option<Note> {
+        self.notes.borrow().get(id).copied()
+    }
+
+    pub fn note_mut(&self, id: &Id) -> RefMut<'_, Note> {
+        RefMut::map(self.notes.borrow_mut(), |notes| notes.entry(id.clone()).or_default())
+    }
+
+    pub fn forget(&self, id: &Id) {
+        self.notes.borrow_mut().remove(id);
+    }
+}
+
+pub(crate) fn detach_of(volume: &str) -> Topic {
+    Topic::new(("detach", volume))
+}
+
+/// Only a change of step queues an attachment. Our own writes, and anyone's unrelated ones, leave its back-off alone.
+fn on_attachment(
+    attaches: bool,
+    queues: [Queue; 3],
+    notes: Rc<RefCell<BTreeMap<Id, Note>>>,
+) -> impl Fn(Change<Tracked>) {
+    move |change| {
+        let [attachments, volumes, records] = &queues;
+        let drifted = notes.borrow().get(&change.id).is_some_and(|note| note.drifted);
+        let step = |tracked: &Option<Rc<Tracked>>| {
+            tracked
+                .as_ref()
+                .and_then(|tracked| tracked.ours.as_ref())
+                .map_or(Step::Nothing, |ours| ours.step(attaches, drifted))
+        };
+        if step(&change.old) != step(&change.new) {
+            attachments.add(&change.id, change.urgency);
+        }
+        match (&change.old, &change.new) {
+            (_, Some(new)) if attaches && new.ours.as_ref().is_some_and(|ours| ours.lacks_record()) => {
+                records.add_unless_waiting(&change.id, Urgency::Backlog);
+            }
+            (Some(old), None) => {
+                notes.borrow_mut().remove(&change.id);
+                volumes.wake(detach_of(&old.volume));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn open_volumes(term: &Term, names: Rc<Names>, attachments: Queue, volumes: Queue) -> Cache<Volume, KnownVolume> {
+    Cache::open(
+        &term.api,
+        Watch::default(),
+        move |volume| KnownVolume::of(&volume, &names),
+        move |change| {
+            if change.touches(|volume| volume.deleting) {
+                attachments.wake(kind::VOLUME.of(&change.id));
+            }
+            if [&change.old, &change.new].into_iter().flatten().any(|volume| volume.leaving) {
+                volumes.add(&change.id, change.urgency);
+            }
+        },
+    )
+}
+
+fn open_node_ids(term: &Term, names: Rc<Names>, attachments: Queue) -> Cache<CsiNode, Box<str>> {
+    let keep = move |node: CsiNode| Some(node.into_registration(&names.driver)?.node_id.into());
+    Cache::open(&term.api, Watch::default(), keep, move |change| attachments.wake(kind::CSI_NODE.of(&change.id)))
+}

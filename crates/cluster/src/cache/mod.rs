@@ -1,0 +1,165 @@
+//! A watched collection, reduced to what one controller needs of it.
+
+mod store;
+mod stream;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+pub use store::Change;
+use store::{IndexKeys, Sighting, Store};
+use stream::{Update, follow};
+use tokio::task::spawn_local;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::view::{AnyObject, View};
+use crate::{Api, Id};
+
+/// Which objects to follow. The default is all of them.
+#[derive(Clone, Debug, Default)]
+pub struct Watch {
+    pub namespace: String,
+    pub labels: String,
+    pub fields: String,
+    /// The watch only saves time, and is often not permitted: its failures are not worth a warning.
+    pub optional: bool,
+}
+
+impl Watch {
+    pub fn optional() -> Self {
+        Self { optional: true, ..Self::default() }
+    }
+}
+
+/// Keeps a `T` for some of the objects `V`. The watch ends when the cache is dropped.
+pub struct Cache<V, T> {
+    shared: Rc<Shared<V, T>>,
+    _watch: AbortOnDropHandle<()>,
+}
+
+struct Shared<V, T> {
+    store: RefCell<Store<T>>,
+    keep: Box<dyn Fn(V) -> Option<T>>,
+    on_change: Box<dyn Fn(Change<T>)>,
+    synced: CancellationToken,
+}
+
+impl<V: View, T: PartialEq + 'static> Cache<V, T> {
+    /// `keep` reduces each object as it arrives, or drops it.
+    pub fn open(
+        api: &Api,
+        watch: Watch,
+        keep: impl Fn(V) -> Option<T> + 'static,
+        on_change: impl Fn(Change<T>) + 'static,
+    ) -> Self {
+        Self::open_indexed(api, watch, keep, |_| Vec::new(), on_change)
+    }
+
+    /// Entries can also be found by each of their `index_keys`.
+    pub fn open_indexed(
+        api: &Api,
+        watch: Watch,
+        keep: impl Fn(V) -> Option<T> + 'static,
+        index_keys: IndexKeys<T>,
+        on_change: impl Fn(Change<T>) + 'static,
+    ) -> Self {
+        let shared = Rc::new(Shared {
+            store: RefCell::new(Store::new(index_keys)),
+            keep: Box::new(keep),
+            on_change: Box::new(on_change),
+            synced: CancellationToken::new(),
+        });
+        let sink = shared.clone();
+        let task = spawn_watch(api, V::KIND, V::METADATA_ONLY, watch, Box::new(move |update| sink.take(&update)));
+        Self { shared, _watch: task }
+    }
+
+    /// Waits for the end of the first list.
+    pub async fn synced(&self) {
+        self.shared.synced.cancelled().await;
+    }
+
+    pub fn get(&self, id: &Id) -> Option<Rc<T>> {
+        self.shared.store.borrow().get(id)
+    }
+
+    pub fn named(&self, namespace: &str, name: &str) -> Option<(Id, Rc<T>)> {
+        self.shared.store.borrow().named(namespace, name)
+    }
+
+    pub fn indexed(&self, key: &str) -> Vec<(Id, Rc<T>)> {
+        self.shared.store.borrow().indexed(key)
+    }
+
+    pub fn all(&self) -> Vec<(Id, Rc<T>)> {
+        self.shared.store.borrow().all()
+    }
+
+    /// Takes in the reply to a write or a live read, so that a lagging watch cannot cause the work to be repeated.
+    pub fn record(&self, object: impl Into<Option<V>>) {
+        let Some(object) = object.into() else { return };
+        let is_gone = object.meta().is_deleting() && object.meta().finalizers.is_empty();
+        let sighting = self.shared.sight(object, is_gone);
+        self.shared.change(|store| store.written(sighting, is_gone));
+    }
+}
+
+fn spawn_watch(
+    api: &Api,
+    kind: &'static crate::kind::Kind,
+    metadata_only: bool,
+    watch: Watch,
+    sink: Box<dyn Fn(Update)>,
+) -> AbortOnDropHandle<()> {
+    let client = api.client.clone();
+    AbortOnDropHandle::new(spawn_local(async move {
+        let target = kind.within(&watch.namespace);
+        if metadata_only {
+            follow::<true>(client, target, &watch, &sink).await;
+        } else {
+            follow::<false>(client, target, &watch, &sink).await;
+        }
+    }))
+}
+
+impl<V: View, T: PartialEq> Shared<V, T> {
+    fn take(&self, update: &Update) {
+        match *update {
+            Update::ListBegan => self.store.borrow_mut().begin_list(),
+            Update::ListEnded => {
+                self.change(Store::end_list);
+                self.synced.cancel();
+            }
+            Update::Present(json) | Update::Deleted(json) => {
+                let sighting = match serde_json::from_str(json) {
+                    Ok(object) => self.sight(object, matches!(update, Update::Deleted(_))),
+                    Err(error) => unreadable(V::KIND.name, json, &error),
+                };
+                self.change(|store| store.watched(sighting));
+            }
+        }
+    }
+
+    fn sight(&self, object: V, is_gone: bool) -> Sighting<T> {
+        let (id, version) = (object.meta().id(), version(&object.meta().resource_version));
+        Sighting { id, version, kept: if is_gone { None } else { (self.keep)(object) } }
+    }
+
+    fn change(&self, edit: impl FnOnce(&mut Store<T>) -> Vec<Change<T>>) {
+        let changes = edit(&mut self.store.borrow_mut());
+        changes.into_iter().for_each(&self.on_change);
+    }
+}
+
+/// Versions of one resource are decimal numbers that grow. Should one not be, only the watch is believed.
+fn version(text: &str) -> u64 {
+    text.parse().unwrap_or(0)
+}
+
+/// The error's own text is left out, as it can quote the object.
+fn unreadable<T>(kind: &str, json: &str, error: &serde_json::Error) -> Sighting<T> {
+    let meta = serde_json::from_str::<AnyObject>(json).unwrap_or_default().metadata;
+    log::warn!(object:% = meta.id(), column = error.column(); "Ignoring a {kind} with a field of an unexpected type");
+    Sighting { id: meta.id(), version: version(&meta.resource_version), kept: None }
+}

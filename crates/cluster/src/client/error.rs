@@ -1,0 +1,52 @@
+//! A failed API request.
+
+use std::fmt;
+
+use crate::kind::Target;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct ApiError {
+    verb: &'static str,
+    resource: String,
+    /// The HTTP status, if the server answered.
+    code: Option<u16>,
+    message: String,
+}
+
+impl ApiError {
+    pub(crate) fn new(verb: &'static str, target: &Target, error: &kube::Error) -> Self {
+        let (code, message) = match error {
+            kube::Error::Api(status) => (Some(status.code), status.message.clone()),
+            other => (None, anyhow::Chain::new(other).last().map(ToString::to_string).unwrap_or_default()),
+        };
+        Self { verb, resource: target.rbac_name(), code, message }
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code == Some(403)
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code == Some(404)
+    }
+
+    /// The object already exists, or has changed since it was read.
+    pub fn is_conflict(&self) -> bool {
+        self.code == Some(409)
+    }
+
+    pub fn is_invalid(&self) -> bool {
+        self.code == Some(422)
+    }
+
+    pub(crate) fn was_answered(&self) -> bool {
+        self.code.is_some()
+    }
+}
+
+impl fmt::Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lead = if self.is_forbidden() { "not permitted to" } else { "cannot" };
+        write!(f, "{lead} {} {}: {}", self.verb, self.resource, self.message)
+    }
+}

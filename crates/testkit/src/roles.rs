@@ -1,0 +1,96 @@
+//! Each program runs with the permissions of upstream's example manifests, and no more.
+
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::ControlPlane;
+
+const LEASES: (&str, &str) = ("leases.coordination.k8s.io", "get list watch create update delete");
+/// Upstream leaves this for drivers to add.
+const SECRETS: (&str, &str) = ("secrets", "get");
+
+const PROVISIONER: &[(&str, &str)] = &[
+    LEASES,
+    SECRETS,
+    ("csinodes.storage.k8s.io", "get list watch"),
+    ("csistoragecapacities.storage.k8s.io", "get list watch create update patch delete"),
+    ("events", "list watch create update patch"),
+    ("nodes", "get list watch"),
+    ("persistentvolumeclaims", "get list watch update"),
+    ("persistentvolumes", "get list watch create patch delete"),
+    ("pods", "get"),
+    ("replicasets.apps", "get"),
+    ("storageclasses.storage.k8s.io", "get list watch"),
+    ("volumeattachments.storage.k8s.io", "get list watch"),
+    ("volumesnapshotcontents.snapshot.storage.k8s.io", "get list"),
+    ("volumesnapshots.snapshot.storage.k8s.io", "get list watch update"),
+];
+
+const ATTACHER: &[(&str, &str)] = &[
+    LEASES,
+    SECRETS,
+    ("csinodes.storage.k8s.io", "get list watch"),
+    ("persistentvolumes", "get list watch patch"),
+    ("volumeattachments.storage.k8s.io", "get list watch patch"),
+    ("volumeattachments/status.storage.k8s.io", "patch"),
+];
+
+/// A service account with a role of its own.
+pub(crate) struct Account {
+    name: String,
+    rules: Vec<(String, String)>,
+    token: String,
+}
+
+impl Account {
+    pub fn create(plane: &ControlPlane, namespace: &str, program: &str) -> Self {
+        let rules = match program {
+            "csi-provisioner" => PROVISIONER,
+            "csi-attacher" => ATTACHER,
+            _ => panic!("{program} has no role"),
+        };
+        let (name, admin) = (format!("{namespace}-{program}"), &plane.admin);
+        admin.create("ServiceAccount", &name, json!({}));
+        admin.create("ClusterRole", &name, json!({}));
+        let subject = json!({"kind": "ServiceAccount", "name": name, "namespace": "default"});
+        admin.create(
+            "ClusterRoleBinding",
+            &name,
+            json!({"subjects": [subject], "roleRef": {"kind": "ClusterRole", "name": name}}),
+        );
+        let reply = admin.call(
+            "POST",
+            "ServiceAccount",
+            &format!("{name}/token"),
+            &json!({"spec": {"expirationSeconds": 86_400}}),
+        );
+        let rules = rules.iter().map(|(resource, verbs)| ((*resource).into(), (*verbs).into())).collect();
+        let mut account = Self { name, rules, token: reply["status"]["token"].as_str().unwrap().into() };
+        account.allow(plane, SECRETS.0, SECRETS.1);
+        account
+    }
+
+    /// Sets the verbs for one resource, and returns once the API server applies them.
+    pub fn allow(&mut self, plane: &ControlPlane, resource: &str, verbs: &str) {
+        self.rules.retain(|(other, _)| other != resource);
+        self.rules.extend((!verbs.is_empty()).then(|| (resource.into(), verbs.into())));
+        let marker = format!("marker{}", fastrand::u64(..));
+        let rules = self.rules.iter().map(|(resource, verbs)| rule(resource, verbs)).chain([rule(&marker, "get")]);
+        plane.admin.patch("ClusterRole", &self.name, json!({"rules": rules.collect::<Value>()}));
+        let user = format!("system:serviceaccount:default:{}", self.name);
+        let review = json!({"spec": {"user": user, "resourceAttributes": {"verb": "get", "resource": marker}}});
+        crate::eventually("the role applies", || {
+            plane.admin.call("POST", "SubjectAccessReview", "", &review)["status"]["allowed"] == true
+        });
+    }
+
+    pub fn kubeconfig(&self, plane: &ControlPlane, server: &str) -> PathBuf {
+        plane.kubeconfig(&format!("{}-{}", self.name, fastrand::u32(..)), server, &self.token)
+    }
+}
+
+fn rule(resource: &str, verbs: &str) -> Value {
+    let (resource, group) = resource.split_once('.').unwrap_or((resource, ""));
+    json!({"apiGroups": [group], "resources": [resource], "verbs": verbs.split(' ').collect::<Vec<_>>()})
+}

@@ -1,0 +1,81 @@
+//! The project's commands. Each does all its own set-up.
+
+mod build;
+mod demo;
+mod e2e;
+mod images;
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(name = "cargo xtask")]
+enum Task {
+    /// Take a volume through its life on a throwaway control plane
+    Demo {
+        /// Leave everything running until Ctrl-C
+        #[arg(long)]
+        keep: bool,
+    },
+    /// Run all tests; further arguments go to `cargo test`
+    Test {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+    /// Build static programs into target/dist
+    Dist,
+    /// Build an OCI archive of each program into target/images
+    Images,
+    /// Run Pods on our images, on a real node in private namespaces (Linux, root)
+    E2e {
+        /// Leave the node running until Ctrl-C
+        #[arg(long)]
+        keep: bool,
+        #[arg(long, hide = true)]
+        inside: bool,
+    },
+}
+
+fn main() -> Result<()> {
+    std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
+    match Task::parse() {
+        Task::Demo { keep } => demo::run(keep),
+        Task::Test { arguments } => test(&arguments),
+        Task::Dist => build::dist(),
+        Task::Images => images::build_all(),
+        Task::E2e { keep, inside: false } => e2e::run(keep),
+        Task::E2e { keep, inside: true } => e2e::run_inside(keep),
+    }
+}
+
+fn test(arguments: &[String]) -> Result<()> {
+    testkit::binaries::CONTROL_PLANE.into_iter().try_for_each(|name| testkit::binaries::find(name).map(drop))?;
+    // Most tests wait for other processes, so more of them can run than there are cores.
+    let threads = std::env::var("RUST_TEST_THREADS").unwrap_or_else(|_| "4".into());
+    run(build::cargo().args(["test", "--workspace", "--locked"]).args(arguments).env("RUST_TEST_THREADS", threads))
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+    ensure!(status.success(), "{command:?} ended with {status}");
+    Ok(())
+}
+
+/// Prints a line for a step once it is done, with its time.
+fn step<T>(description: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let began = Instant::now();
+    let result = work().context(description.to_owned())?;
+    println!("{:>7.2} s  {description}", began.elapsed().as_secs_f64());
+    Ok(result)
+}
+
+fn wait_for_interrupt() -> ! {
+    println!("Ctrl-C ends it all.");
+    loop {
+        std::thread::park();
+    }
+}
