@@ -26,6 +26,8 @@ spec:
           securityContext:
             privileged: true
             runAsUser: 0
+          # The default path would leave a file in the host's /dev.
+          terminationMessagePath: /termination-log
           livenessProbe:
             httpGet: {path: /healthz, port: 9808}
             timeoutSeconds: 5

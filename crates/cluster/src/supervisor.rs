@@ -100,7 +100,11 @@ impl Supervisor<'_> {
             stopping: CancellationToken::new(),
         };
         let reason = reason_to_stop(self.flags, self.monitor, self.shutdown, term.driver.info());
-        let work = Box::pin(work_then_drain(controller.lead(&term), reason, &term));
+        let work = async {
+            term.unless_stopping(term.api.dial()).await;
+            Box::pin(controller.lead(&term)).await
+        };
+        let work = work_then_drain(work, reason, &term);
         let Some(elector) = &mut self.elector else { return work.await };
         let finished = tokio::select! {
             biased;

@@ -193,7 +193,7 @@ fn wanted_volume(request: &CreateVolumeRequest) -> Result<Volume, Status> {
     };
     let bytes = size(request.capacity_range.unwrap_or_default())
         .ok_or_else(|| Status::out_of_range("no size fits the range"))?;
-    Ok(Volume { id, bytes, block, cloned_from, attached_read_only: None })
+    Ok(Volume { id, bytes, block, cloned_from, attached_read_only: None, targets: Vec::new() })
 }
 
 /// In whole sectors, as a loop device drops the rest.

@@ -18,7 +18,7 @@ use csi::v1::{
 use rustix::mount::MountFlags;
 use tonic::{Request, Status};
 
-use crate::store::ignore_missing;
+use crate::store::{Volume, ignore_missing};
 use crate::{Driver, Reply, mounts, required, wants_block};
 
 #[tonic::async_trait]
@@ -82,10 +82,10 @@ impl Node for Driver {
         let (request, capability) = (request.get_ref(), request.get_ref().volume_capability.as_ref());
         let (target, block) = (path("a target path", &request.target_path)?, wants_block(capability)?);
         let volume = self.store.get(&request.volume_id)?.used_as(block)?;
-        let reader_only = capability
-            .and_then(|wanted| wanted.access_mode)
-            .is_some_and(|access| access.mode() == Mode::SingleNodeReaderOnly);
-        let read_only = request.readonly || reader_only || volume.attached_read_only == Some(true);
+        let mode = capability.and_then(|wanted| wanted.access_mode).unwrap_or_default().mode();
+        let read_only =
+            request.readonly || mode == Mode::SingleNodeReaderOnly || volume.attached_read_only == Some(true);
+        self.admit(volume.clone(), target, mode)?;
         if let Some(AccessType::Mount(mount)) = capability.and_then(|wanted| wanted.access_type.as_ref()) {
             let (staging, mut flags) = (Path::new(&request.staging_target_path), mounts::flags(&mount.mount_flags)?);
             if !mounts::is_mounted(staging) {
@@ -127,6 +127,18 @@ impl Node for Driver {
             usage.available = (usage.total - usage.used).clamp(0, self.store.free_bytes()?);
         }
         Ok(NodeGetVolumeStatsResponse { usage: vec![usage], volume_condition: None }.into())
+    }
+}
+
+impl Driver {
+    /// Notes a new target, unless the mode allows only one and another is in use.
+    fn admit(&self, mut volume: Volume, target: &Path, mode: Mode) -> Result<(), Status> {
+        volume.targets.retain(|other| other != target && mounts::is_mounted(other));
+        if mode == Mode::SingleNodeSingleWriter && !volume.targets.is_empty() {
+            return Err(Status::failed_precondition("the volume allows one writer, and is published elsewhere"));
+        }
+        volume.targets.push(target.into());
+        Ok(self.store.save(&volume)?)
     }
 }
 

@@ -19,6 +19,8 @@ pub(crate) struct Volume {
     pub cloned_from: Option<String>,
     /// Whether it is attached to the node, and if so whether read-only.
     pub attached_read_only: Option<bool>,
+    /// Where it was published. Only those that are still mounted count.
+    pub targets: Vec<PathBuf>,
 }
 
 #[derive(Clone)]

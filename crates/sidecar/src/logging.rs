@@ -82,7 +82,8 @@ fn json(record: &Record, now: Timestamp) -> String {
 }
 
 fn caller(record: &Record) -> String {
-    let file = record.file().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+    let path = record.file().unwrap_or_default();
+    let file = path.rsplit_once("src/").map_or(path, |(_, file)| file);
     format!("{file}:{}", record.line().unwrap_or_default())
 }
 

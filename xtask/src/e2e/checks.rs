@@ -15,8 +15,8 @@ use crate::{images, step};
 const SIDECARS: [&str; 4] = ["csi-provisioner", "csi-attacher", "csi-node-driver-registrar", "livenessprobe"];
 const PATIENCE: Duration = Duration::from_mins(3);
 
-pub fn run(node: &mut Node) -> Result<()> {
-    let api = &node.plane.admin.clone();
+pub fn run(node: &Node) -> Result<()> {
+    let api = &node.plane.admin;
     step("deploy/ is applied, and the driver is registered", || deploy(node))?;
     step("The sidecars run as non-root on a read-only root", unprivileged)?;
     step("A Pod writes, and a second Pod reads it back read-only", || write_and_read(api))?;
@@ -114,13 +114,13 @@ fn one_pod_only(api: &Client) -> Result<()> {
     finish_pod(api, "second")
 }
 
-fn restart_kubelet(node: &mut Node) -> Result<()> {
-    node.stop_kubelet();
-    let api = node.plane.admin.clone();
+fn restart_kubelet(node: &Node) -> Result<()> {
+    node::stop_kubelet();
+    let api = &node.plane.admin;
     api.patch("CSINode", node::NAME, json!({"spec": {"drivers": []}}));
     node.start_kubelet()?;
-    wait_until_registered(&api);
-    run_pod(&api, "after-restart", "data", "grep hello /data/file", json!({}))
+    wait_until_registered(api);
+    run_pod(api, "after-restart", "data", "grep hello /data/file", json!({}))
 }
 
 /// The clone's storage is set aside, and then brought back by hand.

@@ -19,6 +19,8 @@ pub fn run(keep: bool) -> Result<()> {
     let mut command = Command::new("unshare");
     command.args(["--net", "--mount", "--pid", "--uts", "--ipc", "--fork", "--kill-child", "--mount-proc"]);
     command.arg(std::env::current_exe()?).args(["e2e", "--inside"]).args(keep.then_some("--keep"));
+    // Inside, this is a private file system, so no temporary file outlasts the node.
+    command.env("TMPDIR", "/run");
     // Ctrl-C reaches only this process. The other sees its input close, and so gets to clean up.
     let mut inside = command.process_group(0).stdin(Stdio::piped()).spawn().context("cannot run unshare")?;
     let _lifeline = inside.stdin.take();
@@ -34,21 +36,20 @@ pub fn run(keep: bool) -> Result<()> {
 
 pub fn run_inside(keep: bool) -> Result<()> {
     ensure!(std::process::id() == 1, "--inside is for this program's own use");
-    let host = node::isolate()?;
-    let on_interrupt = host.clone();
-    std::thread::spawn(move || {
+    node::isolate()?;
+    std::thread::spawn(|| {
         std::io::stdin().lines().for_each(drop);
-        on_interrupt.restore();
+        node::restore_host();
         std::process::exit(1);
     });
     let result = std::panic::catch_unwind(|| exercise(keep));
-    host.restore();
+    node::restore_host();
     result.ok().context("a check failed")?
 }
 
 fn exercise(keep: bool) -> Result<()> {
-    let mut node = step("A node is ready", Node::start)?;
-    checks::run(&mut node).inspect_err(|_| node.describe())?;
+    let node = step("A node is ready", Node::start)?;
+    checks::run(&node).inspect_err(|_| node.describe())?;
     if keep {
         println!("export KUBECONFIG={}", node.plane.admin_kubeconfig.display());
         crate::wait_for_interrupt();

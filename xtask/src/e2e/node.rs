@@ -4,6 +4,7 @@ use std::fs;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -19,7 +20,7 @@ pub const VOLUMES: &str = "/var/lib/local-driver";
 /// The first service address. With the API server on it, Pods reach it without kube-proxy.
 const API: Ipv4Addr = Ipv4Addr::new(10, 96, 0, 1);
 const CNI_PLUGINS: &str = "/usr/lib/cni";
-const CGROUPS: &str = "/sys/fs/cgroup";
+const RUNC_STATE: &str = "/run/containerd/runc/k8s.io";
 
 pub fn check_tools() -> Result<()> {
     const ADVICE: &str = "install containerd, runc, containernetworking-plugins, busybox-static and iproute2";
@@ -30,23 +31,30 @@ pub fn check_tools() -> Result<()> {
     programs.map(binaries::find).try_for_each(|found| found.map(drop))
 }
 
-/// What the namespaces do not cover: loop devices and control groups.
-#[derive(Clone)]
-pub struct Host;
+/// Shared with the thread that cleans up after Ctrl-C, which must stop it from restarting containers.
+static KUBELET: Mutex<Option<Process>> = Mutex::new(None);
 
-impl Host {
-    pub fn restore(&self) {
-        for device in loop_devices() {
-            let _ = run(Command::new("losetup").arg("--detach").arg(device));
-        }
+pub fn stop_kubelet() {
+    KUBELET.lock().unwrap_or_else(PoisonError::into_inner).take();
+}
+
+/// Undoes what the namespaces do not cover: the containers' control groups, and loop devices.
+pub fn restore_host() {
+    stop_kubelet();
+    for container in names(RUNC_STATE) {
+        let _ = run(Command::new("runc").args(["--root", RUNC_STATE, "delete", "--force", &container]));
     }
+    for device in loop_devices() {
+        let _ = run(Command::new("losetup").arg("--detach").arg(device));
+    }
+}
+
+fn names(dir: &str) -> impl Iterator<Item = String> {
+    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.file_name().to_string_lossy().into_owned())
 }
 
 /// The loop devices on our driver's volumes.
 pub fn loop_devices() -> Vec<PathBuf> {
-    let names = |dir: &str| {
-        fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.file_name().to_string_lossy().into_owned())
-    };
     let is_ours = |device: &String| {
         let backing = fs::read_to_string(format!("/sys/block/{device}/loop/backing_file")).unwrap_or_default();
         names(VOLUMES).any(|volume| backing.contains(&volume))
@@ -54,10 +62,10 @@ pub fn loop_devices() -> Vec<PathBuf> {
     names("/sys/block").filter(is_ours).map(|device| Path::new("/dev").join(device)).collect()
 }
 
-pub fn isolate() -> Result<Host> {
+pub fn isolate() -> Result<()> {
     // The kubelet would set these three for the whole machine, so it is shown files that have its values already.
     let script = format!(
-        "for dir in /run /var/lib /var/log; do mount -t tmpfs tmpfs $dir; done
+        "for dir in /run /var/lib /var/log; do mount -n -t tmpfs tmpfs $dir; done
          for dir in /proc/sys/vm /proc/sys/kernel; do mount -o bind,ro $dir $dir; done
          for setting in vm/overcommit_memory=1 kernel/panic=10 kernel/panic_on_oops=1; do
              file=$(mktemp -p /run); echo ${{setting#*=}} >$file; mount --bind $file /proc/sys/${{setting%=*}}
@@ -69,13 +77,11 @@ pub fn isolate() -> Result<Host> {
          ip link set api up"
     );
     run(Command::new("sh").args(["-ec", &script]))?;
-    rustix::system::sethostname(NAME.as_bytes())?;
-    Ok(Host)
+    Ok(rustix::system::sethostname(NAME.as_bytes())?)
 }
 
 pub struct Node {
-    kubelet: Option<Process>,
-    _others: [Process; 2],
+    _daemons: [Process; 2],
     pub plane: ControlPlane,
 }
 
@@ -101,7 +107,7 @@ impl Node {
                 .arg(archive)
                 .stdout(Stdio::null()))?;
         }
-        let mut node = Self { kubelet: None, _others: [containerd, scheduler], plane };
+        let node = Self { _daemons: [containerd, scheduler], plane };
         node.start_kubelet()?;
         eventually_within(Duration::from_mins(2), "the node is ready", || {
             let conditions = node.plane.admin.get("Node", NAME)["status"]["conditions"].take();
@@ -114,13 +120,10 @@ impl Node {
         Ok(node)
     }
 
-    pub fn stop_kubelet(&mut self) {
-        self.kubelet = None;
-    }
-
-    pub fn start_kubelet(&mut self) -> Result<()> {
+    pub fn start_kubelet(&self) -> Result<()> {
         let flags = format!("--config=kubelet.json --kubeconfig=admin.kubeconfig --node-ip={API}");
-        self.kubelet = Some(spawn(&self.plane, binaries::find("kubelet")?, &flags)?);
+        let kubelet = spawn(&self.plane, binaries::find("kubelet")?, &flags)?;
+        *KUBELET.lock().unwrap_or_else(PoisonError::into_inner) = Some(kubelet);
         Ok(())
     }
 
@@ -139,7 +142,7 @@ impl Node {
         let _ = self
             .kubectl("get pods,pvc,pv,volumeattachments,events --all-namespaces")
             .and_then(|mut command| run(&mut command));
-        let _ = run(Command::new("sh").args(["-c", "tail -n 20 /var/log/pods/*/*/*.log"]));
+        let _ = run(Command::new("sh").args(["-c", "tail -n 20 /var/log/pods/*/*/*.log /run/*/kubelet-*.log"]));
     }
 }
 

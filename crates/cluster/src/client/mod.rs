@@ -65,6 +65,13 @@ impl Api {
         answer.is_ok_and(|answer| answer["status"]["allowed"] == false)
     }
 
+    /// Opens the connection. Until it is known to speak HTTP/2, each concurrent request would open one of its own.
+    pub(crate) async fn dial(&self) {
+        let request = http::Request::get("/version").body(Vec::new()).map_err(kube::core::request::Error::BuildRequest);
+        // Whatever is wrong, the requests that follow will report it.
+        let _ = self.exchange(request).await;
+    }
+
     /// A live read.
     pub async fn get<T: DeserializeOwned>(&self, target: Target<'_>) -> Result<Option<T>> {
         found(self.send("get", target, target.requests().get(target.name, &GetParams::default())).await)
