@@ -36,9 +36,11 @@ pub fn programs(configure: impl FnOnce(&mut Command) -> &mut Command) -> Result<
     folders.next().context("cargo built no program")
 }
 
-pub fn dist() -> Result<()> {
+/// Builds static programs, and returns the folder that they are in. Unless `finished`, they keep their
+/// symbols and the linker's own order.
+pub fn release(finished: bool) -> Result<PathBuf> {
     let home = env::var_os("CARGO_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cargo")));
-    let flags = [
+    let mut flags = vec![
         "-Ctarget-feature=+crt-static".into(),
         // A position-independent program must rewrite its tables at start, which makes those pages private memory.
         "-Crelocation-model=static".into(),
@@ -46,10 +48,18 @@ pub fn dist() -> Result<()> {
         format!("--remap-path-prefix={}=/cargo", home.context("there is no home directory")?.display()),
         format!("--remap-path-prefix={}=/outrigger", env::current_dir()?.display()),
     ];
+    if finished {
+        flags.extend(crate::layout::linker_flags()?);
+    }
     // Naming the target keeps these flags away from build scripts and macros.
-    let folder = programs(|command| {
-        command.args(["--release", "--target", "host-tuple"]).env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
-    })?;
+    programs(|command| {
+        command.args(["--release", "--target", "host-tuple"]).env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+        command.env("CARGO_PROFILE_RELEASE_STRIP", finished.to_string())
+    })
+}
+
+pub fn dist() -> Result<()> {
+    let folder = release(true)?;
     fs::create_dir_all(DIST)?;
     for (name, _) in PROGRAMS {
         // A program that is running cannot be written to, but it can be replaced.

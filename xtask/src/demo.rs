@@ -28,7 +28,7 @@ pub fn run(keep: bool) -> Result<()> {
     Ok(())
 }
 
-fn start(plane: &ControlPlane, programs: &Path, volumes: &Path) -> Result<Vec<Process>> {
+pub fn start(plane: &ControlPlane, programs: &Path, volumes: &Path) -> Result<Vec<Process>> {
     // There is no kubelet here, so these stand in for what it would register.
     let key = format!("{DRIVER}/node");
     plane.admin.create("Node", NODE, json!({"metadata": {"labels": {&key: NODE}}}));
@@ -45,15 +45,18 @@ fn start(plane: &ControlPlane, programs: &Path, volumes: &Path) -> Result<Vec<Pr
     for name in ["csi-provisioner", "csi-attacher"] {
         let mut command = Command::new(programs.join(name));
         command.arg("--csi-address").arg(&socket).arg("--kubeconfig").arg(plane.kubeconfig_for(name));
-        let sidecar =
-            plane.sandbox.spawn(command.args(["--leader-election", "--leader-election-namespace=default"]))?;
+        let sidecar = plane.sandbox.spawn(command.args([
+            "--leader-election",
+            "--leader-election-namespace=default",
+            "--http-endpoint=127.0.0.1:0",
+        ]))?;
         sidecar.wait_for_output("Serving");
         running.push(sidecar);
     }
     Ok(running)
 }
 
-fn live(api: &Client, volumes: &Path) -> Result<()> {
+pub fn live(api: &Client, volumes: &Path) -> Result<()> {
     let (volume, directory) = step("A claim became a bound volume", || provision(api, volumes, "data", None))?;
     std::fs::write(directory.join("greeting"), "hello")?;
     let (clone, _) = step("A second claim cloned it, with its file", || {

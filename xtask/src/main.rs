@@ -1,11 +1,13 @@
 //! The project's commands. Each does all its own set-up.
 
+mod bench;
 mod build;
 mod demo;
 mod e2e;
 mod images;
+mod layout;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
@@ -30,6 +32,17 @@ enum Task {
     Dist,
     /// Build an OCI archive of each program into target/images
     Images,
+    /// Record anew which functions run, for the linker to keep together (needs valgrind)
+    Layout,
+    /// Measure speed and memory
+    Bench {
+        suite: bench::Suite,
+        /// The absolute path of a folder of programs to compare with
+        other: Option<PathBuf>,
+        /// The number of volumes
+        #[arg(long)]
+        count: Option<usize>,
+    },
     /// Run Pods on our images, on a real node in private namespaces (Linux, root)
     E2e {
         /// Leave the node running until Ctrl-C
@@ -47,6 +60,8 @@ fn main() -> Result<()> {
         Task::Test { arguments } => test(&arguments),
         Task::Dist => build::dist(),
         Task::Images => images::build_all(),
+        Task::Layout => layout::record(),
+        Task::Bench { suite, other, count } => bench::run(suite, other, count),
         Task::E2e { keep, inside: false } => e2e::run(keep),
         Task::E2e { keep, inside: true } => e2e::run_inside(keep),
     }

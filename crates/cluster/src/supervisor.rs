@@ -102,9 +102,9 @@ impl Supervisor<'_> {
         let reason = reason_to_stop(self.flags, self.monitor, self.shutdown, term.driver.info());
         let work = async {
             term.unless_stopping(term.api.dial()).await;
-            Box::pin(controller.lead(&term)).await
+            controller.lead(&term).await
         };
-        let work = work_then_drain(work, reason, &term);
+        let work = Box::pin(work_then_drain(work, reason, &term));
         let Some(elector) = &mut self.elector else { return work.await };
         let finished = tokio::select! {
             biased;

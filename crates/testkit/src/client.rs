@@ -57,7 +57,12 @@ pub(crate) fn install_crypto() {
 fn agent(tls: TlsConfig) -> Agent {
     install_crypto();
     let config = Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);
-    config.timeout_recv_response(Some(Duration::from_mins(1))).build().into()
+    config
+        .max_idle_connections(32)
+        .max_idle_connections_per_host(32)
+        .timeout_recv_response(Some(Duration::from_mins(1)))
+        .build()
+        .into()
 }
 
 /// The status and text of a page on loopback, or nothing while nobody listens.

@@ -98,6 +98,13 @@ impl Process {
         crate::eventually(&format!("the log says {text:?}"), || self.output().contains(text));
     }
 
+    /// A size from `/proc/<id>/status`, such as `VmRSS`.
+    pub fn mebibytes(&self, field: &str) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).expect("the process is running");
+        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+
     pub fn open_files(&self) -> usize {
         fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().count()
     }
@@ -116,4 +123,17 @@ impl Drop for Process {
 
 pub fn free_port() -> u16 {
     TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr()).unwrap().port()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sandbox_takes_its_processes_and_files_with_it() {
+        let sandbox = Sandbox::new().unwrap();
+        let (mut process, dir) = (sandbox.spawn(Command::new("sleep").arg("1000")).unwrap(), sandbox.dir().to_owned());
+        drop(sandbox);
+        assert!(!process.wait().success() && !dir.exists());
+    }
 }

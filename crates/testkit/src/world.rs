@@ -1,9 +1,9 @@
 //! One test's share of the cluster.
 
-use std::cell::RefCell;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -23,7 +23,7 @@ pub struct World {
     client: Client,
     pub driver: ScriptedDriver,
     program: PathBuf,
-    account: RefCell<Account>,
+    account: Mutex<Account>,
 }
 
 impl Deref for World {
@@ -47,7 +47,7 @@ impl World {
                 plane.sandbox.dir().join(format!("{namespace}.sock")),
             ),
             program: program.into(),
-            account: RefCell::new(account),
+            account: Mutex::new(account),
         }
     }
 
@@ -62,7 +62,7 @@ impl World {
 
     /// Sets what the program may do with a resource, such as `leases.coordination.k8s.io`.
     pub fn allow(&self, resource: &str, verbs: &str) {
-        self.account.borrow_mut().allow(ControlPlane::shared(), resource, verbs);
+        self.account.lock().unwrap().allow(ControlPlane::shared(), resource, verbs);
     }
 
     /// Starts the program. `flags` are separated by spaces, and those in capitals set environment variables.
@@ -80,7 +80,7 @@ impl World {
 
     fn launch(&self, server: &str, flags: &str) -> Process {
         let (plane, mut command) = (ControlPlane::shared(), Command::new(&self.program));
-        command.arg("--kubeconfig").arg(self.account.borrow().kubeconfig(plane, server));
+        command.arg("--kubeconfig").arg(self.account.lock().unwrap().kubeconfig(plane, server));
         command.arg("--csi-address").arg(&self.driver.socket).env("POD_NAMESPACE", &self.namespace);
         for word in flags.split_whitespace() {
             match word.split_once('=').filter(|_| word.starts_with(char::is_uppercase)) {

@@ -8,6 +8,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 /// Leaves room for the watches under the API server's smallest limit of 100 streams on a connection.
 const IN_FLIGHT: usize = 64;
+/// A shorter gap between requests is only the workers waiting for the driver.
+const LULL: Duration = Duration::from_millis(50);
 /// How long a background request gives way before it goes regardless.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -28,7 +30,7 @@ pub(super) struct Throttle {
     /// When the bucket will be full again, counting the tokens already promised.
     full_at: Cell<Instant>,
     slots: Semaphore,
-    foreground: watch::Sender<usize>,
+    foreground: watch::Sender<Traffic>,
     background_turn: Mutex<()>,
 }
 
@@ -38,7 +40,7 @@ impl Throttle {
             rate,
             full_at: Cell::new(Instant::now()),
             slots: Semaphore::new(IN_FLIGHT),
-            foreground: watch::Sender::new(0),
+            foreground: watch::Sender::new(Traffic { requests: 0, lull_at: Instant::now() }),
             background_turn: Mutex::new(()),
         }
     }
@@ -57,8 +59,20 @@ impl Throttle {
 
     async fn wait_for_lull(&self) -> impl Drop {
         let turn = self.background_turn.lock().await;
-        let _ = timeout(PATIENCE, self.foreground.subscribe().wait_for(|requests| *requests == 0)).await;
+        let _ = timeout(PATIENCE, self.lull()).await;
         turn
+    }
+
+    async fn lull(&self) {
+        let mut traffic = self.foreground.subscribe();
+        loop {
+            let _ = traffic.wait_for(|traffic| traffic.requests == 0).await;
+            let lull_at = traffic.borrow().lull_at;
+            if lull_at <= Instant::now() {
+                return;
+            }
+            sleep_until(lull_at).await;
+        }
     }
 
     async fn take_token(&self) {
@@ -73,18 +87,26 @@ impl Throttle {
     }
 }
 
-struct Counted<'a>(&'a watch::Sender<usize>);
+struct Traffic {
+    requests: usize,
+    /// When the silence after the latest request becomes a lull.
+    lull_at: Instant,
+}
+
+struct Counted<'a>(&'a watch::Sender<Traffic>);
 
 impl<'a> Counted<'a> {
-    fn new(count: &'a watch::Sender<usize>) -> Self {
-        count.send_modify(|count| *count += 1);
-        Self(count)
+    fn new(traffic: &'a watch::Sender<Traffic>) -> Self {
+        traffic.send_modify(|traffic| traffic.requests += 1);
+        Self(traffic)
     }
 }
 
 impl Drop for Counted<'_> {
     fn drop(&mut self) {
-        self.0.send_modify(|count| *count -= 1);
+        self.0.send_modify(|traffic| {
+            *traffic = Traffic { requests: traffic.requests - 1, lull_at: Instant::now() + LULL }
+        });
     }
 }
 
@@ -118,7 +140,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn background_gives_way_but_is_not_starved() {
-        assert_eq!(departures(None, &[Foreground, Background, Foreground], 30).await, [0, 30, 0]);
+        assert_eq!(departures(None, &[Foreground, Background, Foreground], 30).await, [0, 80, 0]);
         assert_eq!(departures(None, &[Foreground, Background, Background], 9000).await, [0, 1000, 2000]);
     }
 }

@@ -66,10 +66,11 @@ impl Context<'_> {
         log::debug!(volume:% = id; "Deleted a volume");
         self.capacity.refresh(&reclaim.class, &reclaim.node_terms);
 
-        api.delete(kind::VOLUME, id).await?;
+        // In the other order, this patch races with Kubernetes removing its own finalizer, and its retries are slow.
         if live.metadata.has_finalizer(FINALIZER) {
             self.remove_finalizer(id).await?;
         }
+        api.delete(kind::VOLUME, id).await?;
         Ok(true)
     }
 

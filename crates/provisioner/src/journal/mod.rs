@@ -54,7 +54,11 @@ impl Journal {
         let owner = node.map_or_else(|| driver.to_owned(), |node| format!("{driver}/{node}"));
         let page = |index| {
             let suffix = if index == PAGES { "parked".into() } else { format!("{index}") };
-            Page::new(format!("outrigger-journal-{}-{suffix}", entry::digest(owner.as_bytes())), owner.clone())
+            Page::new(
+                format!("outrigger-journal-{}-{suffix}", entry::digest(owner.as_bytes())),
+                owner.clone(),
+                index < PAGES,
+            )
         };
         let group = (workers / 2).clamp(1, LARGEST_GROUP);
         Self {

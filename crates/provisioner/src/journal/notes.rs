@@ -77,6 +77,13 @@ impl Notes {
         self.edits.retain(|_, (made, _)| *made > revision);
     }
 
+    /// What was stored has been lost.
+    pub fn store_again(&mut self) {
+        for (key, text) in self.merged() {
+            self.edit(&key, Edit::Insert(text));
+        }
+    }
+
     /// For when nothing can be written, so that finished entries do not pile up in memory.
     pub fn forget_moot_edits(&mut self) {
         let merged = self.merged();

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::notes::{Edit, Notes};
 
-/// The least time between two writes, unless a whole group is waiting.
+/// The least time between two writes that carry less than a whole group.
 const SPACING: Duration = Duration::from_millis(50);
 /// Etcd keeps every version of a page until it compacts, so a larger page is written less often.
 const TIME_PER_BYTE: Duration = Duration::from_micros(2);
@@ -20,6 +20,8 @@ pub(super) struct Page {
     pub name: String,
     /// Tells an operator whose journal this is.
     owner: String,
+    /// Whether deleting the Lease leaves the entries in force, to be stored again.
+    outlives_its_lease: bool,
     notes: RefCell<Notes>,
     /// The Lease without its annotations; null if it does not exist.
     lease: RefCell<Value>,
@@ -33,9 +35,20 @@ pub(super) struct Page {
 }
 
 impl Page {
-    pub fn new(name: String, owner: String) -> Self {
+    pub fn new(name: String, owner: String, outlives_its_lease: bool) -> Self {
         let (notes, lease, stale, turn, failures, edited) = Default::default();
-        Self { name, owner, notes, lease, stale, turn, failures, next_write: Cell::new(Instant::now()), edited }
+        Self {
+            name,
+            owner,
+            outlives_its_lease,
+            notes,
+            lease,
+            stale,
+            turn,
+            failures,
+            next_write: Cell::new(Instant::now()),
+            edited,
+        }
     }
 
     pub fn notes(&self) -> Ref<'_, Notes> {
@@ -88,8 +101,9 @@ impl Page {
         while self.notes().unsaved_entries() < group
             && timeout_at(self.next_write.get(), self.edited.notified()).await.is_ok()
         {}
+        let is_whole_group = group > 0 && self.notes().unsaved_entries() >= group;
         let result = self.write_merging(term).await;
-        self.next_write.set(Instant::now() + self.pace());
+        self.next_write.set(Instant::now() + if is_whole_group { Duration::ZERO } else { self.pace() });
         *failure = result.clone().err();
         self.failures.set(self.failures.get() + u64::from(result.is_err()));
         result
@@ -140,7 +154,11 @@ impl Page {
     }
 
     async fn read(&self, term: &Term) -> Result<(), ApiError> {
-        self.absorb(term.api.get(kind::LEASE.at(&term.namespace, &self.name)).await?.unwrap_or_default());
+        let lease: Value = term.api.get(kind::LEASE.at(&term.namespace, &self.name)).await?.unwrap_or_default();
+        if self.outlives_its_lease && lease["metadata"]["uid"] != self.lease.borrow()["metadata"]["uid"] {
+            self.notes.borrow_mut().store_again();
+        }
+        self.absorb(lease);
         Ok(())
     }
 

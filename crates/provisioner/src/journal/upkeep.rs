@@ -133,7 +133,7 @@ impl Journal {
                 log::warn!(err:% = error, key = key.as_str(); "A journal entry cannot be read");
             }
         }
-        self.update_metrics();
+        self.unsaved.notify_one();
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Context as _, Result};
 use cluster::view::{Meta, Snapshot};
-use cluster::{Change, Id, Pass, Queue, Setback, Urgency};
+use cluster::{ApiError, Change, Id, Pass, Queue, Setback, Urgency};
 use csi::Capability;
 use serde_json::Value;
 
@@ -90,7 +90,11 @@ impl Context<'_> {
             SourceKind::PersistentVolumeClaim => {
                 Ok(self.claims.named(&source.namespace, &source.name).filter(|(_, claim)| claim.held).map(|(id, _)| id))
             }
-            SourceKind::VolumeSnapshot if self.takes_snapshots() => self.releasable_snapshot(source).await,
+            SourceKind::VolumeSnapshot if self.takes_snapshots() => match self.releasable_snapshot(source).await {
+                // Then we cannot have protected it either.
+                Err(error) if error.downcast_ref().is_some_and(ApiError::is_forbidden) => Ok(None),
+                result => result,
+            },
             SourceKind::VolumeSnapshot => Ok(None),
         }
     }

@@ -69,9 +69,10 @@ fn kill_during_delete(delete_volume_first: bool) {
         "after GET persistentvolumes/",
         "before DeleteVolume",
         "after DeleteVolume",
-        "after DELETE persistentvolumes",
         "before PATCH persistentvolumes",
         "after PATCH persistentvolumes",
+        "before DELETE persistentvolumes",
+        "after DELETE persistentvolumes",
     ] {
         let w = world_with_class(json!({}));
         let proxy = w.proxy();

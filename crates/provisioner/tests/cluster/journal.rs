@@ -284,6 +284,18 @@ fn no_call_goes_out_before_its_entry_is_stored_and_no_delete_before_it_is_droppe
 }
 
 #[test]
+fn an_entry_whose_lease_is_deleted_is_stored_again() {
+    let w = world_with_class(json!({}));
+    w.driver.faults.fail("after CreateVolume", Code::Aborted);
+    let _provisioner = w.start(NO_RETRIES);
+    w.claim("data", json!({}));
+    w.wait_for_event("data", FAILED, "Aborted");
+    let entries = stored_entries(&w);
+    w.delete("Lease", &entries[0].0);
+    eventually("the entry is back", || stored_entries(&w) == entries);
+}
+
+#[test]
 fn a_predecessors_late_entry_is_found() {
     let w = world_with_class(json!({}));
     let proxy = w.proxy();

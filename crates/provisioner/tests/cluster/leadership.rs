@@ -63,6 +63,17 @@ fn the_lease_is_left_to_expire_while_a_call_is_unresolved() {
 }
 
 #[test]
+fn a_call_that_never_ends_does_not_hold_up_the_exit() {
+    let w = world_with_class(json!({}));
+    let (reply, mut leader) = (w.driver.faults.hold("after CreateVolume"), w.start(&format!("{ENDLESS} --timeout=1h")));
+    w.claim("data", json!({}));
+    reply.wait_for_arrival();
+    leader.signal(Signal::TERM);
+    assert!(leader.wait().success());
+    assert!(!holder(&w).is_empty() && stored_entries(&w).len() == 1);
+}
+
+#[test]
 fn another_holder_is_judged_by_its_renewals_and_not_by_its_clock() {
     let w = world();
     let renewal = |second: u32| json!({"spec": {"holderIdentity": "upstream", "leaseDurationSeconds": 3, "renewTime": format!("2001-01-01T00:00:00.{second:06}Z")}});
