@@ -18,8 +18,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream, lookup_host};
 use tokio::task::spawn_local;
 
-/// Longer than a usual scrape interval, so that Prometheus keeps its connection.
-const IDLE_LIMIT: Duration = Duration::from_secs(90);
+const REQUEST_LIMIT: Duration = Duration::from_secs(10);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// `host:port`, where an empty host or `0.0.0.0` means every address of both IP families, as in Go.
@@ -107,7 +106,8 @@ impl Routes {
     async fn converse(self: Rc<Self>, stream: TcpStream) {
         let service = service_fn(|request| self.respond(request.uri().path().to_owned()).map(Ok::<_, Infallible>));
         let mut server = http1::Builder::new();
-        server.timer(TokioTimer::new()).header_read_timeout(IDLE_LIMIT);
+        // Probes and scrapes are seconds apart, and a connection kept for each client is memory that grows.
+        server.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(REQUEST_LIMIT);
         if let Err(error) = server.serve_connection(TokioIo::new(stream), service).await {
             log::trace!(err:% = error; "An HTTP connection ended early");
         }

@@ -52,3 +52,23 @@ fn a_volume_that_is_never_listed_is_published_again_only_once() {
     wait_for_more_listings(&w);
     assert_eq!((publishes(&w).len(), w.driver.calls::<ListVolumesRequest>()[0].max_entries), (2, 7));
 }
+
+#[test]
+fn a_listing_may_be_larger_than_grpcs_default_and_take_longer_than_one_deadline() {
+    let w = listing_world();
+    let huge = [("padding".into(), "x".repeat(5 << 20))].into();
+    w.driver.backend().volumes.values_mut().next().unwrap().volume_context = huge;
+    let (name, first) = (request_attach(&w, json!({})), w.start(""));
+    attached(&w, &name);
+    first.kill();
+    w.driver.backend().published.clear();
+    let mut page = w.driver.faults.hold("before ListVolumes");
+    let _attacher = w.start("--timeout=2900ms --reconcile-sync=100ms");
+    for _ in 0..2 {
+        page.wait_for_arrival();
+        never("repaired before the listing ended", || is_published(&w));
+        w.driver.faults.clear();
+        std::mem::replace(&mut page, w.driver.faults.hold("before ListVolumes")).open();
+    }
+    eventually("the drift is repaired", || is_published(&w));
+}

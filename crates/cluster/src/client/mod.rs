@@ -28,7 +28,7 @@ type Request = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 /// The size of a page sets the peak memory of a list.
-pub(crate) const PAGE_SIZE: u32 = 250;
+pub(crate) const PAGE_SIZE: u32 = 100;
 const EDIT_ATTEMPTS: usize = 5;
 
 #[derive(Clone)]

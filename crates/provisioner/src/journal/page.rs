@@ -31,12 +31,13 @@ pub(super) struct Page {
     turn: Mutex<Option<ApiError>>,
     failures: Cell<u64>,
     next_write: Cell<Instant>,
+    wrote_whole_group: Cell<bool>,
     edited: Notify,
 }
 
 impl Page {
     pub fn new(name: String, owner: String, outlives_its_lease: bool) -> Self {
-        let (notes, lease, stale, turn, failures, edited) = Default::default();
+        let (notes, lease, stale, turn, failures, wrote_whole_group, edited) = Default::default();
         Self {
             name,
             owner,
@@ -47,6 +48,7 @@ impl Page {
             turn,
             failures,
             next_write: Cell::new(Instant::now()),
+            wrote_whole_group,
             edited,
         }
     }
@@ -103,7 +105,9 @@ impl Page {
         {}
         let is_whole_group = group > 0 && self.notes().unsaved_entries() >= group;
         let result = self.write_merging(term).await;
-        self.next_write.set(Instant::now() + if is_whole_group { Duration::ZERO } else { self.pace() });
+        // A burst has the odd small write too, and its last claims should not have to wait.
+        let is_trickle = !self.wrote_whole_group.replace(is_whole_group) && !is_whole_group;
+        self.next_write.set(Instant::now() + if is_trickle { self.pace() } else { Duration::ZERO });
         *failure = result.clone().err();
         self.failures.set(self.failures.get() + u64::from(result.is_err()));
         result

@@ -276,3 +276,13 @@ fn a_retained_volume_costs_one_write_and_keeps_upstreams_metrics() {
         assert!(page.contains(series), "{series} is not in {page}");
     }
 }
+
+#[test]
+fn a_volume_that_cannot_be_written_in_tree_is_deleted_by_its_id() {
+    let w = world_with_class(json!({"provisioner": "kubernetes.io/gce-pd"}));
+    w.driver.backend().name = "pd.csi.storage.gke.io".into();
+    let _provisioner = w.start(NO_RETRIES);
+    let name = w.claim("data", json!({}));
+    w.wait_for_event("data", FAILED, "cannot be written as kubernetes.io/gce-pd");
+    assert_eq!(deletes(&w)[0].volume_id, format!("id-{name}"));
+}

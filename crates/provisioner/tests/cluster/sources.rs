@@ -176,3 +176,16 @@ fn a_populator_hands_its_prime_claims_volume_to_the_original() {
     w.wait_gone(PV, &volume);
     assert!(w.driver.volume_ids().is_empty());
 }
+
+#[test]
+fn a_source_is_held_for_a_pending_clone_in_another_namespace() {
+    let (w, there) = (world_with_class(json!({})), world());
+    let _provisioner = w.start("");
+    w.claim("source", json!({"metadata": {"finalizers": ["provisioner.storage.kubernetes.io/cloning-protection"]}}));
+    there.claim("copy", json!({"spec": {"dataSourceRef": {"kind": PVC, "name": "source", "namespace": w.namespace}}}));
+    w.bound("source");
+    w.delete(PVC, "source");
+    never("the source went before its clone", || w.get(PVC, "source").is_null());
+    there.delete(PVC, "copy");
+    w.wait_gone(PVC, "source");
+}
