@@ -53,11 +53,14 @@ fn names(dir: &str) -> impl Iterator<Item = String> {
     fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.file_name().to_string_lossy().into_owned())
 }
 
-/// The loop devices on our driver's volumes.
+/// The loop devices on our driver's volumes, and those that our kubelet puts on top to hold them open.
 pub fn loop_devices() -> Vec<PathBuf> {
     let is_ours = |device: &String| {
         let backing = fs::read_to_string(format!("/sys/block/{device}/loop/backing_file")).unwrap_or_default();
-        names(VOLUMES).any(|volume| backing.contains(&volume))
+        // Our kubelet's folder is private, so a file that exists in it is not the host's.
+        let file = Path::new(backing.trim_end());
+        (file.starts_with("/var/lib/kubelet") && file.exists())
+            || names(VOLUMES).any(|volume| backing.contains(&volume))
     };
     names("/sys/block").filter(is_ours).map(|device| Path::new("/dev").join(device)).collect()
 }
