@@ -42,7 +42,7 @@ pub fn start(plane: &ControlPlane, programs: &Path, volumes: &Path) -> Result<Ve
     let socket = plane.sandbox.dir().join("csi.sock");
     let mut driver = Command::new(programs.join("local-driver"));
     let mut running = vec![plane.sandbox.spawn(driver.arg("--endpoint").arg(&socket).arg("--root").arg(volumes))?];
-    for name in ["csi-provisioner", "csi-attacher"] {
+    for (name, ready) in [("csi-provisioner", "Serving claims"), ("csi-attacher", "Serving attachments")] {
         let mut command = Command::new(programs.join(name));
         command.arg("--csi-address").arg(&socket).arg("--kubeconfig").arg(plane.kubeconfig_for(name));
         let sidecar = plane.sandbox.spawn(command.args([
@@ -50,7 +50,7 @@ pub fn start(plane: &ControlPlane, programs: &Path, volumes: &Path) -> Result<Ve
             "--leader-election-namespace=default",
             "--http-endpoint=127.0.0.1:0",
         ]))?;
-        sidecar.wait_for_output("Serving");
+        sidecar.wait_for_output(ready);
         running.push(sidecar);
     }
     Ok(running)
