@@ -119,7 +119,7 @@ impl<'a> Context<'a> {
         let mut message = format!("{error:#}");
         message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));
         let failure = error.downcast_ref::<Failure>().filter(|_| self.writes_error_codes && field == "attachError");
-        let mut shown = json!({"time": format!("{:.0}", jiff::Timestamp::now()), "message": message});
+        let mut shown = json!({"time": cluster::time::now(), "message": message});
         if let Some(failure) = failure {
             shown["errorCode"] = (failure.code as i32).into();
         }

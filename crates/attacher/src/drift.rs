@@ -4,10 +4,11 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use cluster::{Id, Urgency, fingerprint};
 use csi::Capability;
 use csi::v1::ListVolumesRequest;
+use csi::v1::list_volumes_response::Entry;
 
 use crate::context::Context;
 use crate::state::{Ours, Tracked};
@@ -58,24 +59,17 @@ impl Context<'_> {
         self.term.repeat(self.options.reconcile_sync, compare).await;
     }
 
-    /// Each page has a deadline of its own.
     async fn list(&self) -> Result<Listing> {
-        let (mut listing, mut tokens, mut starting_token) = (Listing::default(), HashSet::new(), String::new());
-        loop {
-            let request = ListVolumesRequest { max_entries: self.options.max_entries.max(0), starting_token };
-            let page = migration::labelled(&self.term.driver, false).call(request).await.done()?;
-            for (volume, status) in page.entries.into_iter().filter_map(|entry| entry.volume.zip(entry.status)) {
-                listing.volumes.insert(fingerprint(&volume.volume_id));
-                listing
-                    .published
-                    .extend(status.published_node_ids.iter().map(|node| fingerprint((&volume.volume_id, node))));
-            }
-            if page.next_token.is_empty() {
-                return Ok(listing);
-            }
-            ensure!(tokens.insert(fingerprint(&page.next_token)), "the driver's pages go round in a circle");
-            starting_token = page.next_token;
-        }
+        let mut listing = Listing::default();
+        let note = |entry: Entry| {
+            let Some((volume, status)) = entry.volume.zip(entry.status) else { return };
+            listing.volumes.insert(fingerprint(&volume.volume_id));
+            let places = status.published_node_ids.iter().map(|node| fingerprint((&volume.volume_id, node)));
+            listing.published.extend(places);
+        };
+        let request = ListVolumesRequest { max_entries: self.options.max_entries.max(0), ..Default::default() };
+        migration::labelled(&self.term.driver, false).list(request, note).await?;
+        Ok(listing)
     }
 
     /// Returns the new counts of omissions.

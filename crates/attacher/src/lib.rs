@@ -13,7 +13,7 @@ mod state;
 mod upkeep;
 
 use anyhow::Result;
-use cluster::{Controller, Term};
+use cluster::{Controller, Host, Term};
 use context::Context;
 use csi::CallOptions;
 pub use options::Options;
@@ -21,22 +21,35 @@ use sidecar::Shutdown;
 use sidecar::flags::FeatureGates;
 
 pub async fn run(options: Options, shutdown: Shutdown) -> Result<()> {
+    let host = Host::start("csi-attacher", &options.sidecar.controller, shutdown).await?;
+    serve(options, &host).await
+}
+
+pub async fn serve(options: Options, host: &Host) -> Result<()> {
     let log_limit = usize::try_from(options.max_grpc_log_length).ok().filter(|limit| *limit > 0);
     let calls = CallOptions { log_limit, ..CallOptions::new(options.timeout) };
     let writes_error_codes = FeatureGates::merge(&options.feature_gates).enabled(options::ERROR_CODES);
-    cluster::run(&options.controller, calls, shutdown, |_| Attacher { options: &options, writes_error_codes }).await
+    host.run(&options.sidecar, calls, |driver| Attacher {
+        options: &options,
+        driver: driver.into(),
+        writes_error_codes,
+    })
+    .await
 }
 
 struct Attacher<'a> {
     options: &'a Options,
+    driver: String,
     writes_error_codes: bool,
 }
 
 impl Controller for Attacher<'_> {
-    const PROGRAM: &'static str = "csi-attacher";
+    fn lease_name(&self) -> String {
+        cluster::sanitise(&format!("external-attacher-leader-{}", self.driver))
+    }
 
-    fn lease_name(driver: &str) -> String {
-        cluster::sanitise(&format!("external-attacher-leader-{driver}"))
+    fn event_source(&self, replica: &str) -> String {
+        format!("{}_{replica}", self.driver)
     }
 
     async fn lead(&self, term: &Term) -> Result<()> {

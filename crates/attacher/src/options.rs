@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cluster::{ControllerFlags, RETIRED_ELECTION_FLAGS};
+use cluster::{RETIRED_ELECTION_FLAGS, SidecarFlags};
 use sidecar::flags::{self, FeatureGates, Gate, Retired, integer, positive_duration};
 
 pub(crate) const ERROR_CODES: Gate = Gate::Stable("MutableCSINodeAllocatableCount");
@@ -12,7 +12,7 @@ pub(crate) const ERROR_CODES: Gate = Gate::Stable("MutableCSINodeAllocatableCoun
 #[command(name = "csi-attacher")]
 pub struct Options {
     #[command(flatten)]
-    pub controller: ControllerFlags,
+    pub sidecar: SidecarFlags,
     /// The deadline of each call to the driver
     #[arg(long, default_value = "15s", value_parser = positive_duration)]
     pub timeout: Duration,

@@ -138,7 +138,7 @@ impl Shared {
     async fn write(&self, event: &Event) -> Result<(), ApiError> {
         let Subject(kind, id) = &event.subject;
         let namespace = if id.namespace().is_empty() { "default" } else { id.namespace() };
-        let time = event.at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+        let time = crate::time::format(event.at);
         let key = fingerprint((&event.subject, event.reason, &event.message));
         let repeat = self.written.borrow_mut().get_mut(&key).map(|(name, count)| {
             *count += 1;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use sidecar::flags::{OrEmpty, Retired, duration, integer, positive_duration};
-use sidecar::http::{ListenAddress, Routes, ok};
+use sidecar::http::{ListenAddress, Routes};
 
 use crate::view::Strings;
 use crate::{Backoff, Rate};
@@ -18,12 +18,20 @@ pub const RETIRED_ELECTION_FLAGS: [Retired; 3] = [
 
 const NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 
+/// For a controller that runs beside a driver.
 #[derive(clap::Args, Clone, Debug)]
 #[command(about = None, long_about = None)]
-pub struct ControllerFlags {
+pub struct SidecarFlags {
     /// The driver's socket
     #[arg(long, default_value = "/run/csi/socket", value_parser = csi::Address::unix)]
     pub csi_address: csi::Address,
+    #[command(flatten)]
+    pub controller: ControllerFlags,
+}
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+pub struct ControllerFlags {
     /// Credentials for running outside a cluster
     #[arg(long, default_value = "")]
     pub kubeconfig: OsString,
@@ -79,6 +87,10 @@ pub(crate) struct ElectionFlags {
 }
 
 impl ControllerFlags {
+    pub fn elects(&self) -> bool {
+        self.election.enabled
+    }
+
     pub(crate) fn rate(&self) -> Option<Rate> {
         rate(self.kube_api_qps, self.kube_api_burst)
     }
@@ -97,12 +109,7 @@ impl ControllerFlags {
             }
             (None, None) => return Ok(()),
         };
-        // A leader that cannot renew steps down by itself. That leaves a hung process, which cannot answer this.
-        Routes::default()
-            .metrics(&self.metrics_path)
-            .route("/healthz/leader-election", async || ok())
-            .serve(address)
-            .await
+        Routes::default().metrics(&self.metrics_path).leader_election().serve(address).await
     }
 }
 

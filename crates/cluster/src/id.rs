@@ -32,6 +32,11 @@ impl Id {
         Self::new(self.namespace(), self.name(), "")
     }
 
+    /// For use as an index key.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     /// Sorts before every other.
     pub(crate) fn first() -> Self {
         Self("".into())

@@ -14,6 +14,7 @@ pub struct Kind {
 
 const STORAGE: &str = "storage.k8s.io/v1";
 const SNAPSHOTS: &str = "snapshot.storage.k8s.io/v1";
+const GROUPS: &str = "groupsnapshot.storage.k8s.io/v1";
 
 pub(crate) const ACCESS_REVIEW: &Kind =
     &Kind::new("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews");
@@ -25,16 +26,31 @@ pub const CLASS: &Kind = &Kind::new(STORAGE, "StorageClass", "storageclasses");
 pub const CSI_NODE: &Kind = &Kind::new(STORAGE, "CSINode", "csinodes");
 pub const EVENT: &Kind = &Kind::new("v1", "Event", "events");
 pub const GRANT: &Kind = &Kind::new("gateway.networking.k8s.io/v1beta1", "ReferenceGrant", "referencegrants");
+pub const GROUP_SNAPSHOT: &Kind = &Kind::new(GROUPS, "VolumeGroupSnapshot", "volumegroupsnapshots");
+pub const GROUP_SNAPSHOT_CLASS: &Kind = &Kind::new(GROUPS, "VolumeGroupSnapshotClass", "volumegroupsnapshotclasses");
+pub const GROUP_SNAPSHOT_CONTENT: &Kind =
+    &Kind::new(GROUPS, "VolumeGroupSnapshotContent", "volumegroupsnapshotcontents");
 pub const LEASE: &Kind = &Kind::new("coordination.k8s.io/v1", "Lease", "leases");
 pub const NODE: &Kind = &Kind::new("v1", "Node", "nodes");
+pub const POD: &Kind = &Kind::new("v1", "Pod", "pods");
 pub const SECRET: &Kind = &Kind::new("v1", "Secret", "secrets");
 pub const SNAPSHOT: &Kind = &Kind::new(SNAPSHOTS, "VolumeSnapshot", "volumesnapshots");
+pub const SNAPSHOT_CLASS: &Kind = &Kind::new(SNAPSHOTS, "VolumeSnapshotClass", "volumesnapshotclasses");
 pub const SNAPSHOT_CONTENT: &Kind = &Kind::new(SNAPSHOTS, "VolumeSnapshotContent", "volumesnapshotcontents");
 pub const VOLUME: &Kind = &Kind::new("v1", "PersistentVolume", "persistentvolumes");
 
 impl Kind {
-    const fn new(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
+    pub const fn new(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
         Self { api_version, name, plural }
+    }
+
+    /// Empty for the core group.
+    pub fn group(&self) -> &'static str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    pub(crate) fn is_custom(&self) -> bool {
+        matches!(self.api_version, SNAPSHOTS | GROUPS)
     }
 
     /// An object of a namespaced kind.

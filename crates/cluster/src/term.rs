@@ -8,17 +8,53 @@ use tokio_util::sync::CancellationToken;
 use crate::queue::Conditions;
 use crate::{Api, Backoff, Recorder, Subject};
 
-pub struct Term {
+pub struct Term<D = csi::Driver> {
     pub api: Api,
-    pub driver: csi::Driver,
+    pub driver: D,
     pub events: Recorder,
     /// Where this program keeps its Leases.
     pub namespace: String,
-    pub(crate) backoff: Backoff,
+    pub backoff: Backoff,
     pub(crate) stopping: CancellationToken,
 }
 
-impl Term {
+/// In the driver's place, for a controller that calls none.
+pub struct NoDriver;
+
+/// What a term asks about its driver.
+pub trait Backend {
+    fn is_connected(&self) -> bool;
+    fn connected(&self) -> impl Future<Output = ()>;
+    fn has_unresolved_calls(&self) -> bool;
+}
+
+impl Backend for csi::Driver {
+    fn is_connected(&self) -> bool {
+        self.is_connected()
+    }
+
+    async fn connected(&self) {
+        self.connected().await;
+    }
+
+    fn has_unresolved_calls(&self) -> bool {
+        self.has_unresolved_calls()
+    }
+}
+
+impl Backend for NoDriver {
+    fn is_connected(&self) -> bool {
+        true
+    }
+
+    async fn connected(&self) {}
+
+    fn has_unresolved_calls(&self) -> bool {
+        false
+    }
+}
+
+impl<D> Term<D> {
     /// The result of `work`, unless the term begins to stop first.
     pub async fn unless_stopping<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         self.stopping.run_until_cancelled(work).await
@@ -50,7 +86,7 @@ impl Term {
     }
 }
 
-impl Conditions for Term {
+impl<D: Backend> Conditions for Term<D> {
     fn backoff(&self) -> Backoff {
         self.backoff
     }

@@ -27,8 +27,8 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(monitor: &Monitor, info: Arc<Info>, fence: Fence) -> Self {
-        let options = CallOptions { driver_name: Some(info.name.clone()), ..monitor.options.clone() };
+    pub fn new(monitor: &Monitor, info: Arc<Info>, fence: Fence, mut options: CallOptions) -> Self {
+        options.driver_name = Some(info.name.clone());
         Self { monitor: monitor.clone(), info, fence, options, unresolved: Rc::default() }
     }
 

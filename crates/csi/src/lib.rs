@@ -10,7 +10,9 @@ mod fence;
 mod info;
 mod layers;
 mod monitor;
+mod offers;
 mod outcome;
+mod pages;
 mod redact;
 mod rpc;
 mod transport;
@@ -21,10 +23,13 @@ pub use driver::Driver;
 pub use fence::Fence;
 pub use info::Info;
 pub use monitor::{Monitor, wait_for_driver};
-pub use outcome::{Failure, Outcome};
+pub use outcome::{Failure, Outcome, code_name};
+pub use pages::Paged;
+pub use prost_types::Timestamp;
 pub use rpc::Rpc;
 pub use tonic::Code;
 pub use v1::controller_service_capability::rpc::Type as Capability;
+pub use v1::node_service_capability::rpc::Type as NodeCapability;
 pub use v1::plugin_capability::service::Type as Service;
 
 /// CSI messages and servers. Their `Debug` output holds no secrets and no mount flags.

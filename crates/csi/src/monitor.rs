@@ -22,15 +22,14 @@ struct Link {
 #[derive(Clone)]
 pub struct Monitor {
     link: watch::Receiver<Option<Link>>,
-    pub(crate) options: CallOptions,
     _task: Arc<AbortOnDropHandle<()>>,
 }
 
 impl Monitor {
     pub fn start(address: Address, options: CallOptions) -> Self {
         let (publish, link) = watch::channel(None);
-        let task = tokio::spawn(stay_connected(address, options.clone(), publish));
-        Self { link, options, _task: Arc::new(AbortOnDropHandle::new(task)) }
+        let task = tokio::spawn(stay_connected(address, options, publish));
+        Self { link, _task: Arc::new(AbortOnDropHandle::new(task)) }
     }
 
     /// Waits until the driver is connected and has passed its probe.

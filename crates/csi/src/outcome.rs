@@ -29,6 +29,14 @@ impl<T> Outcome<T> {
         if conclusive { Self::Refused(failure) } else { Self::Unknown(failure) }
     }
 
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Outcome<U> {
+        match self {
+            Self::Done(reply) => Outcome::Done(change(reply)),
+            Self::Refused(failure) => Outcome::Refused(failure),
+            Self::Unknown(failure) => Outcome::Unknown(failure),
+        }
+    }
+
     /// For callers that retry either way, and keep no account of what may have happened.
     pub fn done(self) -> Result<T, Failure> {
         match self {
@@ -55,7 +63,7 @@ impl Failure {
 }
 
 /// Go's spelling, which users match in alerts and metric labels.
-pub(crate) fn code_name(code: Code) -> String {
+pub fn code_name(code: Code) -> String {
     match code {
         Code::Ok => "OK".into(),
         Code::Cancelled => "Canceled".into(),

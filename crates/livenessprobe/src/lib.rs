@@ -40,9 +40,7 @@ pub struct Options {
 impl flags::Options for Options {}
 
 pub async fn run(options: Options, shutdown: Shutdown) -> Result<()> {
-    let state = Mutex::new(State { calls: CallOptions::new(options.probe_timeout), last: None });
-    let prober = Rc::new(Prober { address: options.csi_address, budget: options.probe_timeout, state });
-    let health = Routes::default().route("/healthz", move || prober.clone().answer());
+    let health = add_route(&options, Routes::default());
     if let Some(endpoint) = &options.http_endpoint.0 {
         let alone = options.metrics_address.0.is_none() && options.health_port == DEFAULT_PORT;
         ensure!(alone, "--http-endpoint cannot be combined with --metrics-address or --health-port");
@@ -55,6 +53,12 @@ pub async fn run(options: Options, shutdown: Shutdown) -> Result<()> {
     }
     shutdown.requested().await;
     Ok(())
+}
+
+pub fn add_route(options: &Options, routes: Routes) -> Routes {
+    let state = Mutex::new(State { calls: CallOptions::new(options.probe_timeout), last: None });
+    let prober = Rc::new(Prober { address: options.csi_address.clone(), budget: options.probe_timeout, state });
+    routes.route("/healthz", move || prober.clone().answer())
 }
 
 struct Prober {

@@ -2,32 +2,33 @@
 
 use csi::Capability;
 use csi::v1::controller_server::Controller;
-use csi::v1::volume_content_source::{Type as Source, VolumeSource};
 use csi::v1::{
-    self, CapacityRange, ControllerGetCapabilitiesRequest, ControllerGetCapabilitiesResponse,
-    ControllerPublishVolumeRequest, ControllerPublishVolumeResponse, ControllerServiceCapability,
-    ControllerUnpublishVolumeRequest, ControllerUnpublishVolumeResponse, CreateVolumeRequest, CreateVolumeResponse,
-    DeleteVolumeRequest, DeleteVolumeResponse, GetCapacityRequest, GetCapacityResponse, ListVolumesRequest,
-    ListVolumesResponse, Topology, ValidateVolumeCapabilitiesRequest, ValidateVolumeCapabilitiesResponse,
-    VolumeCapability, VolumeContentSource, controller_service_capability, list_volumes_response,
-    validate_volume_capabilities_response::Confirmed,
+    self, ControllerGetCapabilitiesRequest, ControllerGetCapabilitiesResponse, ControllerPublishVolumeRequest,
+    ControllerPublishVolumeResponse, ControllerUnpublishVolumeRequest, ControllerUnpublishVolumeResponse,
+    CreateVolumeRequest, CreateVolumeResponse, DeleteVolumeRequest, DeleteVolumeResponse, GetCapacityRequest,
+    GetCapacityResponse, ListVolumesRequest, ListVolumesResponse, ValidateVolumeCapabilitiesRequest,
+    ValidateVolumeCapabilitiesResponse, list_volumes_response, validate_volume_capabilities_response::Confirmed,
 };
 use tonic::{Request, Status};
 
-use crate::store::{Volume, id_for};
-use crate::{Driver, Reply, TOPOLOGY_KEY, required, wants_block};
+use crate::store::Volume;
+use crate::volumes::{all_want_block, satisfies, size, wanted_volume};
+use crate::{Driver, Reply, required, wants_block};
 
-const DEFAULT_BYTES: i64 = 1 << 30;
-const SECTOR: u64 = 512;
-const CAPABILITIES: [Capability; 8] = [
+const CAPABILITIES: [Capability; 13] = [
     Capability::CreateDeleteVolume,
     Capability::CloneVolume,
+    Capability::CreateDeleteSnapshot,
+    Capability::ExpandVolume,
     Capability::GetCapacity,
+    Capability::GetVolume,
+    Capability::ListSnapshots,
     Capability::ListVolumes,
     Capability::ListVolumesPublishedNodes,
     Capability::PublishReadonly,
     Capability::PublishUnpublishVolume,
     Capability::SingleNodeMultiWriter,
+    Capability::VolumeCondition,
 ];
 
 #[tonic::async_trait]
@@ -36,12 +37,7 @@ impl Controller for Driver {
         &self,
         _: Request<ControllerGetCapabilitiesRequest>,
     ) -> Reply<ControllerGetCapabilitiesResponse> {
-        let offer = |capability: Capability| ControllerServiceCapability {
-            r#type: Some(controller_service_capability::Type::Rpc(controller_service_capability::Rpc {
-                r#type: capability.into(),
-            })),
-        };
-        Ok(ControllerGetCapabilitiesResponse { capabilities: CAPABILITIES.map(offer).into() }.into())
+        Ok(ControllerGetCapabilitiesResponse { capabilities: CAPABILITIES.map(Into::into).into() }.into())
     }
 
     async fn create_volume(&self, request: Request<CreateVolumeRequest>) -> Reply<CreateVolumeResponse> {
@@ -63,7 +59,9 @@ impl Controller for Driver {
         if self.store.find(id)?.is_some_and(|volume| volume.attached_read_only.is_some()) {
             return Err(Status::failed_precondition("the volume is attached"));
         }
-        self.store.delete(id)?;
+        if self.store.find_snapshot(id)?.is_none() {
+            self.store.delete(id)?;
+        }
         Ok(DeleteVolumeResponse {}.into())
     }
 
@@ -113,21 +111,65 @@ impl Controller for Driver {
         Ok(ValidateVolumeCapabilitiesResponse { confirmed, message }.into())
     }
 
-    /// A token is `from:` and the ID at which the next page begins.
     async fn list_volumes(&self, request: Request<ListVolumesRequest>) -> Reply<ListVolumesResponse> {
-        let ListVolumesRequest { max_entries, starting_token } = request.get_ref();
-        let from = starting_token.strip_prefix("from:").or(starting_token.is_empty().then_some(""));
-        let from = from.ok_or_else(|| Status::aborted("the token is not one of ours"))?;
-        let most = usize::try_from(*max_entries).map_err(|_| Status::invalid_argument("max_entries is negative"))?;
-        let mut volumes = self.store.list()?.into_iter().filter(|volume| *volume.id >= *from);
+        let volumes = self.store.list()?.into_iter().filter(|volume| volume.frozen.is_none());
+        let (volumes, next_token) =
+            page(volumes, |volume| &volume.id, &request.get_ref().starting_token, request.get_ref().max_entries)?;
         let entry = |volume: Volume| {
-            let published_node_ids = volume.attached_read_only.map(|_| self.node.clone()).into_iter().collect();
-            let status = list_volumes_response::VolumeStatus { published_node_ids, volume_condition: None };
+            let (published_node_ids, volume_condition) = self.standing(&volume);
+            let status = list_volumes_response::VolumeStatus { published_node_ids, volume_condition };
             list_volumes_response::Entry { volume: Some(self.describe(volume)), status: Some(status) }
         };
-        let entries = volumes.by_ref().take(if most == 0 { usize::MAX } else { most }).map(entry).collect();
-        let next_token = volumes.next().map(|volume| format!("from:{}", volume.id)).unwrap_or_default();
-        Ok(ListVolumesResponse { entries, next_token }.into())
+        Ok(ListVolumesResponse { entries: volumes.into_iter().map(entry).collect(), next_token }.into())
+    }
+
+    async fn controller_get_volume(
+        &self,
+        request: Request<v1::ControllerGetVolumeRequest>,
+    ) -> Reply<v1::ControllerGetVolumeResponse> {
+        let volume = self.store.get(&request.get_ref().volume_id)?;
+        let (published_node_ids, volume_condition) = self.standing(&volume);
+        let status = v1::controller_get_volume_response::VolumeStatus { published_node_ids, volume_condition };
+        Ok(v1::ControllerGetVolumeResponse { volume: Some(self.describe(volume)), status: Some(status) }.into())
+    }
+
+    async fn controller_expand_volume(
+        &self,
+        request: Request<v1::ControllerExpandVolumeRequest>,
+    ) -> Reply<v1::ControllerExpandVolumeResponse> {
+        let range = request.get_ref().capacity_range.ok_or_else(|| Status::invalid_argument("a size is required"))?;
+        let mut volume = self.store.get(&request.get_ref().volume_id)?;
+        volume.bytes = volume.bytes.max(size(range)?);
+        self.store.resize(&volume)?;
+        Ok(v1::ControllerExpandVolumeResponse { capacity_bytes: volume.bytes, node_expansion_required: volume.block }
+            .into())
+    }
+
+    async fn create_snapshot(&self, request: Request<v1::CreateSnapshotRequest>) -> Reply<v1::CreateSnapshotResponse> {
+        let snapshot = self.take_snapshot(&request.get_ref().name, &request.get_ref().source_volume_id, "")?;
+        Ok(v1::CreateSnapshotResponse { snapshot: Some(snapshot) }.into())
+    }
+
+    async fn delete_snapshot(&self, request: Request<v1::DeleteSnapshotRequest>) -> Reply<v1::DeleteSnapshotResponse> {
+        let id = required("a snapshot ID", &request.get_ref().snapshot_id)?;
+        match self.store.find_snapshot(id)?.and_then(|copy| copy.frozen) {
+            Some(frozen) if !frozen.group.is_empty() => return Err(Status::invalid_argument("it is part of a group")),
+            Some(_) => self.store.delete(id)?,
+            None => {}
+        }
+        Ok(v1::DeleteSnapshotResponse {}.into())
+    }
+
+    async fn list_snapshots(&self, request: Request<v1::ListSnapshotsRequest>) -> Reply<v1::ListSnapshotsResponse> {
+        let (request, fits) = (request.get_ref(), |wanted: &str, id: &str| wanted.is_empty() || wanted == id);
+        let snapshots = self.snapshots()?.filter(|found| {
+            fits(&request.snapshot_id, &found.snapshot_id) && fits(&request.source_volume_id, &found.source_volume_id)
+        });
+        let (snapshots, next_token) =
+            page(snapshots, |found| &found.snapshot_id, &request.starting_token, request.max_entries)?;
+        let entries =
+            snapshots.into_iter().map(|snapshot| v1::list_snapshots_response::Entry { snapshot: Some(snapshot) });
+        Ok(v1::ListSnapshotsResponse { entries: entries.collect(), next_token }.into())
     }
 
     async fn get_capacity(&self, request: Request<GetCapacityRequest>) -> Reply<GetCapacityResponse> {
@@ -140,89 +182,27 @@ impl Controller for Driver {
     }
 }
 
-impl Driver {
-    fn is_in(&self, place: &Topology) -> bool {
-        place.segments.get(TOPOLOGY_KEY).is_none_or(|node| *node == self.node)
-    }
-
-    fn check_can_create(&self, request: &CreateVolumeRequest, volume: &Volume) -> Result<(), Status> {
-        let requisite =
-            request.accessibility_requirements.as_ref().map(|wanted| &wanted.requisite[..]).unwrap_or_default();
-        if !requisite.is_empty() && !requisite.iter().any(|place| self.is_in(place)) {
-            return Err(Status::resource_exhausted(format!(
-                "this driver can create volumes only on node {}",
-                self.node
-            )));
-        }
-        match &volume.cloned_from {
-            Some(source) if self.store.get(source)?.used_as(volume.block)?.bytes > volume.bytes => {
-                Err(Status::out_of_range("a clone cannot be smaller than its source"))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn describe(&self, volume: Volume) -> v1::Volume {
-        let source = |volume_id| VolumeContentSource { r#type: Some(Source::Volume(VolumeSource { volume_id })) };
-        v1::Volume {
-            volume_id: volume.id,
-            capacity_bytes: volume.bytes,
-            content_source: volume.cloned_from.map(source),
-            accessible_topology: vec![self.topology()],
-            ..Default::default()
-        }
-    }
-}
-
-impl Volume {
-    pub fn used_as(self, block: bool) -> Result<Self, Status> {
-        if self.block == block {
-            Ok(self)
-        } else {
-            Err(Status::invalid_argument("the volume has the other volume mode"))
-        }
-    }
-}
-
-fn wanted_volume(request: &CreateVolumeRequest) -> Result<Volume, Status> {
-    let (id, block) = (id_for(required("a name", &request.name)?), all_want_block(&request.volume_capabilities)?);
-    let cloned_from = match request.volume_content_source.as_ref().and_then(|source| source.r#type.as_ref()) {
-        Some(Source::Snapshot(_)) => return Err(Status::invalid_argument("this driver has no snapshots")),
-        Some(Source::Volume(source)) => Some(source.volume_id.clone()),
-        None => None,
-    };
-    let bytes = size(request.capacity_range.unwrap_or_default())
-        .ok_or_else(|| Status::out_of_range("no size fits the range"))?;
-    Ok(Volume { id, bytes, block, cloned_from, attached_read_only: None, targets: Vec::new() })
-}
-
-/// In whole sectors, as a loop device drops the rest.
-fn size(CapacityRange { required_bytes, limit_bytes }: CapacityRange) -> Option<i64> {
-    let limit = if limit_bytes == 0 { i64::MAX } else { limit_bytes };
-    let wanted = if required_bytes == 0 { DEFAULT_BYTES.min(limit) } else { required_bytes };
-    i64::try_from(u64::try_from(wanted).ok()?.next_multiple_of(SECTOR)).ok().filter(|bytes| *bytes <= limit)
-}
-
-fn satisfies(existing: &Volume, wanted: &Volume, range: CapacityRange) -> bool {
-    let fits =
-        existing.bytes >= range.required_bytes && (range.limit_bytes == 0 || existing.bytes <= range.limit_bytes);
-    fits && existing.block == wanted.block && existing.cloned_from == wanted.cloned_from
-}
-
-fn all_want_block(capabilities: &[VolumeCapability]) -> Result<bool, Status> {
-    let block = wants_block(capabilities.first())?;
-    for capability in capabilities {
-        if wants_block(Some(capability))? != block {
-            return Err(Status::invalid_argument("a volume cannot be both block and file system"));
-        }
-    }
-    Ok(block)
+/// A token is `from:` and the ID at which the next page begins. Returns a page and the next token.
+fn page<T>(
+    sorted: impl Iterator<Item = T>,
+    id: fn(&T) -> &str,
+    token: &str,
+    most: i32,
+) -> Result<(Vec<T>, String), Status> {
+    let from = token.strip_prefix("from:").or(token.is_empty().then_some(""));
+    let from = from.ok_or_else(|| Status::aborted("the token is not one of ours"))?;
+    let most = usize::try_from(most).map_err(|_| Status::invalid_argument("max_entries is negative"))?;
+    let mut rest = sorted.filter(|item| id(item) >= from);
+    let items = rest.by_ref().take(if most == 0 { usize::MAX } else { most }).collect();
+    Ok((items, rest.next().map(|item| format!("from:{}", id(&item))).unwrap_or_default()))
 }
 
 #[cfg(test)]
 mod tests {
     use csi::v1::volume_capability::access_mode::Mode;
     use csi::v1::volume_capability::{AccessMode, AccessType, MountVolume};
+    use csi::v1::volume_content_source::{Type as Source, VolumeSource};
+    use csi::v1::{CapacityRange, VolumeCapability, VolumeContentSource};
     use tonic::Code;
 
     use super::*;

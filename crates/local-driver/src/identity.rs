@@ -2,9 +2,10 @@
 
 use csi::Service;
 use csi::v1::identity_server::Identity;
+use csi::v1::plugin_capability::{Type, VolumeExpansion, volume_expansion};
 use csi::v1::{
     GetPluginCapabilitiesRequest, GetPluginCapabilitiesResponse, GetPluginInfoRequest, GetPluginInfoResponse,
-    PluginCapability, ProbeRequest, ProbeResponse, plugin_capability,
+    PluginCapability, ProbeRequest, ProbeResponse,
 };
 use tonic::Request;
 
@@ -21,10 +22,11 @@ impl Identity for Driver {
         &self,
         _: Request<GetPluginCapabilitiesRequest>,
     ) -> Reply<GetPluginCapabilitiesResponse> {
-        let offer = |service: Service| PluginCapability {
-            r#type: Some(plugin_capability::Type::Service(plugin_capability::Service { r#type: service.into() })),
-        };
-        let capabilities = [Service::ControllerService, Service::VolumeAccessibilityConstraints].map(offer).into();
+        let services =
+            [Service::ControllerService, Service::GroupControllerService, Service::VolumeAccessibilityConstraints];
+        let online = VolumeExpansion { r#type: volume_expansion::Type::Online.into() };
+        let expansion = PluginCapability { r#type: Some(Type::VolumeExpansion(online)) };
+        let capabilities = services.into_iter().map(Into::into).chain([expansion]).collect();
         Ok(GetPluginCapabilitiesResponse { capabilities }.into())
     }
 

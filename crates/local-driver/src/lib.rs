@@ -7,7 +7,9 @@ mod controller;
 mod identity;
 mod mounts;
 mod node;
+mod snapshots;
 mod store;
+mod volumes;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -16,6 +18,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use csi::Address;
 use csi::v1::controller_server::ControllerServer;
+use csi::v1::group_controller_server::GroupControllerServer;
 use csi::v1::identity_server::IdentityServer;
 use csi::v1::node_server::NodeServer;
 use csi::v1::{Topology, VolumeCapability, volume_capability};
@@ -62,6 +65,7 @@ pub async fn run(options: Options, shutdown: Shutdown) -> Result<()> {
     let server = tonic::transport::Server::builder()
         .add_service(IdentityServer::new(driver.clone()))
         .add_service(ControllerServer::new(driver.clone()))
+        .add_service(GroupControllerServer::new(driver.clone()))
         .add_service(NodeServer::new(driver))
         .serve_with_incoming(UnixListenerStream::new(listener));
     shutdown.unless_requested(server).await.transpose()?;

@@ -67,6 +67,10 @@ pub(crate) fn release_loop_devices(image: &Path) -> io::Result<()> {
     loop_devices(image)?.into_iter().try_for_each(|(device, _)| LoopDevice::open(device)?.detach())
 }
 
+pub(crate) fn grow_loop_devices(image: &Path) -> io::Result<()> {
+    loop_devices(image)?.into_iter().try_for_each(|(device, _)| LoopDevice::open(device)?.set_capacity())
+}
+
 /// Each device on `image`, and whether it is read-only.
 fn loop_devices(image: &Path) -> io::Result<Vec<(PathBuf, bool)>> {
     // An earlier container's mounts are gone, so only the end of the path, with the volume's ID, can be relied on.

@@ -5,15 +5,16 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use csi::NodeCapability;
 use csi::v1::node_server::Node;
-use csi::v1::node_service_capability::{self, rpc::Type as Capability};
 use csi::v1::volume_capability::{AccessType, access_mode::Mode};
 use csi::v1::volume_usage::Unit;
 use csi::v1::{
-    NodeGetCapabilitiesRequest, NodeGetCapabilitiesResponse, NodeGetInfoRequest, NodeGetInfoResponse,
-    NodeGetVolumeStatsRequest, NodeGetVolumeStatsResponse, NodePublishVolumeRequest, NodePublishVolumeResponse,
-    NodeServiceCapability, NodeStageVolumeRequest, NodeStageVolumeResponse, NodeUnpublishVolumeRequest,
-    NodeUnpublishVolumeResponse, NodeUnstageVolumeRequest, NodeUnstageVolumeResponse, VolumeUsage,
+    NodeExpandVolumeRequest, NodeExpandVolumeResponse, NodeGetCapabilitiesRequest, NodeGetCapabilitiesResponse,
+    NodeGetInfoRequest, NodeGetInfoResponse, NodeGetVolumeStatsRequest, NodeGetVolumeStatsResponse,
+    NodePublishVolumeRequest, NodePublishVolumeResponse, NodeStageVolumeRequest, NodeStageVolumeResponse,
+    NodeUnpublishVolumeRequest, NodeUnpublishVolumeResponse, NodeUnstageVolumeRequest, NodeUnstageVolumeResponse,
+    VolumeUsage,
 };
 use rustix::mount::MountFlags;
 use tonic::{Request, Status};
@@ -36,14 +37,16 @@ impl Node for Driver {
         &self,
         _: Request<NodeGetCapabilitiesRequest>,
     ) -> Reply<NodeGetCapabilitiesResponse> {
-        let offer = |capability: Capability| NodeServiceCapability {
-            r#type: Some(node_service_capability::Type::Rpc(node_service_capability::Rpc {
-                r#type: capability.into(),
-            })),
-        };
-        let capabilities =
-            [Capability::StageUnstageVolume, Capability::GetVolumeStats, Capability::SingleNodeMultiWriter];
-        Ok(NodeGetCapabilitiesResponse { capabilities: capabilities.map(offer).into() }.into())
+        use NodeCapability::{ExpandVolume, GetVolumeStats, SingleNodeMultiWriter, StageUnstageVolume};
+        let capabilities = [StageUnstageVolume, GetVolumeStats, ExpandVolume, SingleNodeMultiWriter];
+        Ok(NodeGetCapabilitiesResponse { capabilities: capabilities.map(Into::into).into() }.into())
+    }
+
+    async fn node_expand_volume(&self, request: Request<NodeExpandVolumeRequest>) -> Reply<NodeExpandVolumeResponse> {
+        path("a volume path", &request.get_ref().volume_path)?;
+        let volume = self.store.get(&request.get_ref().volume_id)?;
+        mounts::grow_loop_devices(&self.store.data(&volume.id))?;
+        Ok(NodeExpandVolumeResponse { capacity_bytes: volume.bytes }.into())
     }
 
     async fn node_stage_volume(&self, request: Request<NodeStageVolumeRequest>) -> Reply<NodeStageVolumeResponse> {

@@ -1,9 +1,10 @@
-//! Volumes on disk: `<root>/<id>/volume.json` beside `<root>/<id>/data`.
+//! Volumes and snapshots on disk: `<root>/<id>/volume.json` beside `<root>/<id>/data`.
 
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
@@ -11,16 +12,28 @@ use tonic::Status;
 
 const ID_BYTES: usize = 16;
 
-#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
+#[serde(default)]
 pub(crate) struct Volume {
     pub id: String,
     pub bytes: i64,
     pub block: bool,
     pub cloned_from: Option<String>,
+    /// Whether what it was copied from is a snapshot.
+    pub restored: bool,
+    /// Present if this is a snapshot.
+    pub frozen: Option<Frozen>,
     /// Whether it is attached to the node, and if so whether read-only.
     pub attached_read_only: Option<bool>,
     /// Where it was published. Only those that are still mounted count.
     pub targets: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
+pub(crate) struct Frozen {
+    pub at: SystemTime,
+    /// Empty for a snapshot that stands alone.
+    pub group: String,
 }
 
 #[derive(Clone)]
@@ -46,6 +59,14 @@ impl Store {
     }
 
     pub fn find(&self, id: &str) -> io::Result<Option<Volume>> {
+        Ok(self.read(id)?.filter(|volume| volume.frozen.is_none()))
+    }
+
+    pub fn find_snapshot(&self, id: &str) -> io::Result<Option<Volume>> {
+        Ok(self.read(id)?.filter(|volume| volume.frozen.is_some()))
+    }
+
+    fn read(&self, id: &str) -> io::Result<Option<Volume>> {
         if !is_id(id) {
             return Ok(None);
         }
@@ -59,10 +80,11 @@ impl Store {
         self.find(crate::required("a volume ID", id)?)?.ok_or_else(|| Status::not_found(format!("no volume {id}")))
     }
 
+    /// Volumes and snapshots, by ID.
     pub fn list(&self) -> io::Result<Vec<Volume>> {
         let mut volumes = Vec::new();
         for entry in fs::read_dir(&self.0)? {
-            volumes.extend(self.find(&entry?.file_name().to_string_lossy())?);
+            volumes.extend(self.read(&entry?.file_name().to_string_lossy())?);
         }
         volumes.sort_by(|a, b| a.id.cmp(&b.id));
         Ok(volumes)
@@ -81,8 +103,16 @@ impl Store {
             // Pods run as any user. The directory above keeps the host's own users out.
             fs::set_permissions(&data, Permissions::from_mode(0o777))?;
         }
+        self.resize(volume)
+    }
+
+    pub fn resize(&self, volume: &Volume) -> io::Result<()> {
         if volume.block {
-            File::options().create(true).append(true).open(&data)?.set_len(volume.bytes.cast_unsigned())?;
+            File::options()
+                .create(true)
+                .append(true)
+                .open(self.data(&volume.id))?
+                .set_len(volume.bytes.cast_unsigned())?;
         }
         self.save(volume)
     }

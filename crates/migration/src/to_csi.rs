@@ -24,13 +24,15 @@ pub fn as_csi(meta: &Meta, spec: &VolumeSpec) -> Result<CsiVolume> {
     }
     let found = Plugin::of(spec).and_then(|plugin| Some((plugin, plugin.source(spec)?)));
     let (plugin, source) = found.context("the volume has no CSI source")?;
+    let secret = portworx_secret(meta).filter(|_| plugin == Portworx);
     let source = CsiSource {
         driver: plugin.driver().into(),
         volume_handle: handle(plugin, source, meta, spec)?,
         fs_type: text(&source["fsType"]).into(),
         read_only: source["readOnly"] == true && plugin != Portworx,
         volume_attributes: attributes(plugin, source),
-        controller_publish_secret_ref: portworx_secret(meta).filter(|_| plugin == Portworx),
+        controller_publish_secret_ref: secret.clone(),
+        controller_expand_secret_ref: secret,
     };
     // The in-tree GCE plugin took any modes, and attached either read-only or to one node.
     let read_only = spec.access_modes.iter().all(|mode| mode == READ_ONLY_MANY);

@@ -55,7 +55,7 @@ pub(crate) struct Queues {
 impl<'a> Context<'a> {
     /// Returns once everything that decisions rest on has been read.
     pub async fn open(provisioner: &'a Provisioner<'a>, term: &'a Term) -> Self {
-        let Provisioner { settings, journal, identity } = provisioner;
+        let Provisioner { settings, journal, identity, .. } = provisioner;
         let [claims, volumes, sources, segments] = ["claims", "volumes", "sources", "csitopology"].map(Queue::new);
         let queues = Queues { claims, volumes, sources, segments };
         let watch_nodes = uses_topology(term, settings) || settings.capacity.is_some();

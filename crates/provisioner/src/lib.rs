@@ -17,26 +17,40 @@ mod source;
 mod topology;
 
 use anyhow::Result;
-use cluster::{Controller, Term};
+use cluster::{Controller, Host, Term};
 use context::Context;
 use journal::Journal;
 pub use options::Options;
 use options::Settings;
 use sidecar::Shutdown;
 
-pub async fn run(options: Options, shutdown: Shutdown) -> Result<()> {
+pub async fn run(mut options: Options, shutdown: Shutdown) -> Result<()> {
+    // Unlike the other sidecars, upstream's provisioner lets the variable outrank the flag.
+    if let Some(path) = std::env::var_os("KUBECONFIG").filter(|path| !path.is_empty()) {
+        options.sidecar.controller.kubeconfig = path;
+    }
     let settings = Settings::new(options)?;
+    work(&settings, &Host::start("csi-provisioner", &settings.flags.sidecar.controller, shutdown).await?).await
+}
+
+pub async fn serve(options: Options, host: &Host) -> Result<()> {
+    work(&Settings::new(options)?, host).await
+}
+
+async fn work(settings: &Settings, host: &Host) -> Result<()> {
     let build = |driver: &str| Provisioner {
-        settings: &settings,
+        settings,
+        driver: driver.into(),
         journal: Journal::new(driver, settings.node.as_deref(), settings.flags.worker_threads),
         identity: identity(driver, settings.node.as_deref()),
     };
-    cluster::run(&settings.flags.controller, csi::CallOptions::new(settings.flags.timeout), shutdown, build).await
+    host.run(&settings.flags.sidecar, csi::CallOptions::new(settings.flags.timeout), build).await
 }
 
 /// What outlives a term.
 struct Provisioner<'a> {
     settings: &'a Settings,
+    driver: String,
     journal: Journal,
     /// Stamped on each volume, in upstream's format.
     identity: String,
@@ -48,10 +62,12 @@ fn identity(driver: &str, node: Option<&str>) -> String {
 }
 
 impl Controller for Provisioner<'_> {
-    const PROGRAM: &'static str = "csi-provisioner";
+    fn lease_name(&self) -> String {
+        cluster::sanitise(&self.driver)
+    }
 
-    fn lease_name(driver: &str) -> String {
-        cluster::sanitise(driver)
+    fn event_source(&self, replica: &str) -> String {
+        format!("{}_{replica}", self.driver)
     }
 
     async fn lead(&self, term: &Term) -> Result<()> {

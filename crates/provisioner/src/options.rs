@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use cluster::{ControllerFlags, RETIRED_ELECTION_FLAGS};
-use sidecar::flags::{self, FeatureGates, Gate, Retired, duration, integer, positive_duration};
+use anyhow::{Result, ensure};
+use cluster::names::{UidLength, is_subdomain};
+use cluster::{RETIRED_ELECTION_FLAGS, SidecarFlags};
+use sidecar::flags::{self, FeatureGates, Gate, Retired, duration, integer, positive_duration, variable};
 
 pub(crate) const TOPOLOGY: Gate = Gate::Stable("Topology");
 pub(crate) const ATTRIBUTES_CLASSES: Gate = Gate::Stable("VolumeAttributesClass");
@@ -16,7 +17,7 @@ pub(crate) const CROSS_NAMESPACE: Gate = Gate::Alpha("CrossNamespaceVolumeDataSo
 #[expect(clippy::doc_markdown, reason = "this is help text")]
 pub struct Options {
     #[command(flatten)]
-    pub controller: ControllerFlags,
+    pub sidecar: SidecarFlags,
     /// The deadline of each call to the driver
     #[arg(long, default_value = "10s", value_parser = positive_duration)]
     pub timeout: Duration,
@@ -31,8 +32,8 @@ pub struct Options {
     #[arg(long, default_value = "pvc", value_parser = name_prefix)]
     pub volume_name_prefix: String,
     /// How many characters of the claim's UID go into a volume's name; -1 keeps it whole
-    #[arg(long, default_value = "-1", value_parser = uid_length)]
-    pub volume_name_uuid_length: i8,
+    #[arg(long, default_value = "-1")]
+    pub volume_name_uuid_length: UidLength,
     /// The file system type where a class names none
     #[arg(long, default_value = "")]
     pub default_fstype: String,
@@ -105,12 +106,8 @@ impl flags::Options for Options {
 }
 
 fn name_prefix(text: &str) -> Result<String> {
-    ensure!(crate::secrets::is_subdomain(&format!("{text}-0")), "expected lower-case letters, digits, dashes and dots");
+    ensure!(is_subdomain(&format!("{text}-0")), "expected lower-case letters, digits, dashes and dots");
     Ok(text.into())
-}
-
-fn uid_length(text: &str) -> Result<i8, &'static str> {
-    Some(integer(text)?).filter(|length| matches!(length, -1 | 1..=32)).ok_or("expected -1, or 1 to 32")
 }
 
 /// The flags, with the gates merged and the environment read.
@@ -129,22 +126,14 @@ pub(crate) struct CapacitySettings {
 }
 
 impl Settings {
-    pub fn new(mut flags: Options) -> Result<Self> {
-        // Unlike the other sidecars, upstream's provisioner lets the variable outrank the flag.
-        if let Some(path) = std::env::var_os("KUBECONFIG").filter(|path| !path.is_empty()) {
-            flags.controller.kubeconfig = path;
-        }
+    pub fn new(flags: Options) -> Result<Self> {
         let node = flags.node_deployment.then(|| variable("NODE_NAME", "--node-deployment")).transpose()?;
         let capacity = flags.enable_capacity.then(|| CapacitySettings::new(&flags)).transpose()?;
         Ok(Self { gates: FeatureGates::merge(&flags.feature_gates), flags, node, capacity })
     }
 
     pub fn volume_name(&self, claim_uid: &str) -> String {
-        let uid = match usize::try_from(self.flags.volume_name_uuid_length) {
-            Ok(length) => claim_uid.chars().filter(|c| *c != '-').take(length).collect(),
-            Err(_) => claim_uid.to_owned(),
-        };
-        format!("{}-{uid}", self.flags.volume_name_prefix)
+        self.flags.volume_name_uuid_length.name(&self.flags.volume_name_prefix, claim_uid)
     }
 }
 
@@ -154,9 +143,4 @@ impl CapacitySettings {
         let owner = level.map(|level| variable("POD_NAME", "--capacity-ownerref-level").map(|pod| (pod, level)));
         Ok(Self { namespace: variable("NAMESPACE", "--enable-capacity")?, owner: owner.transpose()? })
     }
-}
-
-fn variable(name: &str, needed_by: &str) -> Result<String> {
-    let value = std::env::var(name).ok().filter(|value| !value.is_empty());
-    value.with_context(|| format!("{needed_by} needs the environment variable {name}"))
 }

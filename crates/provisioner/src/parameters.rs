@@ -1,12 +1,10 @@
 //! Sorts a class's parameters into those for us and those for the driver.
 
 use anyhow::{Result, bail, ensure};
+use cluster::names::RESERVED;
 use cluster::view::Strings;
 
 use crate::secrets;
-
-/// Keys with this prefix are addressed to the provisioner.
-pub(crate) const RESERVED: &str = "csi.storage.k8s.io/";
 
 pub(crate) fn fs_type<'a>(parameters: &'a Strings, default: &'a str) -> Result<&'a str> {
     let names_it = |key: &str| key.strip_prefix(RESERVED) == Some("fstype") || key.eq_ignore_ascii_case("fstype");

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
+use cluster::names::{RESERVED, secret_from_templates};
 use cluster::view::{SecretRef, Strings};
-
-use crate::parameters::RESERVED;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Purpose {
@@ -68,11 +67,8 @@ pub(crate) fn resolve(purpose: Purpose, parameters: &Strings, tokens: &Tokens) -
         let Some((name, namespace)) = own.map_or_else(|| templates(parameters, "", None), |own| Ok(Some(own)))? else {
             return Ok(None);
         };
-        let name = expand(name, |token| tokens.in_name(token))?;
-        let namespace = expand(namespace, |token| tokens.in_namespace(token))?;
-        ensure!(is_subdomain(&name), "{name:?} is not a valid name");
-        ensure!(is_label(&namespace) && namespace.len() <= 63, "{namespace:?} is not a valid namespace");
-        Ok(Some(SecretRef { name, namespace }))
+        secret_from_templates((name, &|token| tokens.in_name(token)), (namespace, &|token| tokens.in_namespace(token)))
+            .map(Some)
     };
     resolve().with_context(|| format!("the class's {label} secret is not usable"))
 }
@@ -113,27 +109,6 @@ impl Tokens<'_> {
             None => self.in_namespace(token),
         }
     }
-}
-
-/// One pass: what a token stands for is never expanded again.
-fn expand<'a>(template: &str, value_of: impl Fn(&str) -> Option<&'a str>) -> Result<String> {
-    let mut pieces = template.split("${");
-    let mut text = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let (token, rest) = piece.split_once('}').with_context(|| format!("{template:?} lacks a closing brace"))?;
-        text += value_of(token).with_context(|| format!("${{{token}}} has no value here"))?;
-        text += rest;
-    }
-    Ok(text)
-}
-
-fn is_label(text: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    !text.is_empty() && text.chars().all(allowed) && !text.starts_with('-') && !text.ends_with('-')
-}
-
-pub(crate) fn is_subdomain(text: &str) -> bool {
-    text.len() <= 253 && text.split('.').all(is_label)
 }
 
 #[cfg(test)]

@@ -20,11 +20,11 @@ pub(crate) struct Health {
 }
 
 impl Health {
-    pub fn routes(self) -> Routes {
+    pub fn add_to(self, routes: Routes, health_path: &str) -> Routes {
         let (standing, health) = (self.standing.clone(), Rc::new(self));
         let ready =
             move || std::future::ready(standing.borrow().why_unregistered().map_or_else(http::ok, http::failed));
-        Routes::default().route("/healthz", move || health.clone().answer()).route("/readyz", ready)
+        routes.route(health_path, move || health.clone().answer()).route("/readyz", ready)
     }
 
     async fn answer(self: Rc<Self>) -> Answer {

@@ -18,6 +18,7 @@ use health::Health;
 pub use options::Options;
 use server::Plugin;
 use sidecar::Shutdown;
+use sidecar::http::Routes;
 use socket::{Occupant, Socket};
 use standing::Standing;
 use tokio::sync::watch;
@@ -30,6 +31,11 @@ pub async fn run(options: Options, shutdown: Shutdown) -> Result<()> {
     if options.mode == "kubelet-registration-probe" {
         return Ok(());
     }
+    serve(options, shutdown, Routes::default(), "/healthz").await
+}
+
+/// Adds its health checks to `routes` once the driver is known, and serves those if the options name an address.
+pub async fn serve(options: Options, shutdown: Shutdown, routes: Routes, health_path: &str) -> Result<()> {
     ensure!(!options.kubelet_registration_path.is_empty(), "--kubelet-registration-path is required");
     let directory = &options.plugin_registration_path;
     ensure!(directory.is_dir(), "--plugin-registration-path: {} is not a directory", directory.display());
@@ -42,8 +48,9 @@ pub async fn run(options: Options, shutdown: Shutdown) -> Result<()> {
     let path = directory.join(format!("{name}-reg.sock"));
     let standing = watch::Sender::new(Standing::new(Instant::now()));
     let socket = Socket::bind(&path)?;
+    let routes = Health { path, name: name.clone(), calls, standing: standing.subscribe() }.add_to(routes, health_path);
     if let Some(endpoint) = http_endpoint {
-        Health { path, name: name.clone(), calls, standing: standing.subscribe() }.routes().serve(&endpoint).await?;
+        routes.serve(&endpoint).await?;
     }
     let plugin = Plugin { name, endpoint: options.kubelet_registration_path, standing };
     shutdown.unless_requested(stay_registered(socket, plugin)).await;

@@ -1,5 +1,6 @@
 //! The metrics and health server.
 
+use std::cell::RefCell;
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::rc::Rc;
@@ -63,7 +64,7 @@ impl fmt::Display for ListenAddress {
 }
 
 pub type Answer = (StatusCode, String);
-type Handler = Box<dyn Fn() -> LocalBoxFuture<'static, Answer>>;
+type Handler = Rc<dyn Fn() -> LocalBoxFuture<'static, Answer>>;
 
 pub fn ok() -> Answer {
     (StatusCode::OK, "ok".into())
@@ -73,13 +74,14 @@ pub fn failed(cause: impl fmt::Display) -> Answer {
     (StatusCode::INTERNAL_SERVER_ERROR, format!("{cause:#}"))
 }
 
-/// Paths and their handlers. Every HTTP method gets the same answer.
-#[derive(Default)]
-pub struct Routes(Vec<(String, Handler)>);
+/// Paths and their handlers. Every HTTP method gets the same answer. Clones share one table, which can grow while it
+/// is served.
+#[derive(Clone, Default)]
+pub struct Routes(Rc<RefCell<Vec<(String, Handler)>>>);
 
 impl Routes {
-    pub fn route<F: Future<Output = Answer> + 'static>(mut self, path: &str, answer: impl Fn() -> F + 'static) -> Self {
-        self.0.push((path.into(), Box::new(move || answer().boxed_local())));
+    pub fn route<F: Future<Output = Answer> + 'static>(self, path: &str, answer: impl Fn() -> F + 'static) -> Self {
+        self.0.borrow_mut().push((path.into(), Rc::new(move || answer().boxed_local())));
         self
     }
 
@@ -87,15 +89,19 @@ impl Routes {
         self.route(path, async || crate::metrics::page().map_or_else(failed, |page| (StatusCode::OK, page)))
     }
 
+    /// A leader that cannot renew steps down by itself. That leaves a hung process, which cannot answer this.
+    pub fn leader_election(self) -> Self {
+        self.route("/healthz/leader-election", async || ok())
+    }
+
     /// Binds now, and serves in the background for the rest of the process.
     pub async fn serve(self, address: &ListenAddress) -> Result<()> {
         let listener = address.bind().await.with_context(|| format!("cannot listen on {address}"))?;
         log::info!(address:% = listener.local_addr()?; "Serving HTTP");
-        let routes = Rc::new(self);
         spawn_local(async move {
             loop {
                 match listener.accept().await {
-                    Ok((stream, _)) => drop(spawn_local(routes.clone().converse(stream))),
+                    Ok((stream, _)) => drop(spawn_local(self.clone().converse(stream))),
                     Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
                 }
             }
@@ -103,7 +109,7 @@ impl Routes {
         Ok(())
     }
 
-    async fn converse(self: Rc<Self>, stream: TcpStream) {
+    async fn converse(self, stream: TcpStream) {
         let service = service_fn(|request| self.respond(request.uri().path().to_owned()).map(Ok::<_, Infallible>));
         let mut server = http1::Builder::new();
         // Probes and scrapes are seconds apart, and a connection kept for each client is memory that grows.
@@ -114,8 +120,9 @@ impl Routes {
     }
 
     async fn respond(&self, path: String) -> http::Response<Full<Bytes>> {
-        let (status, text) = match self.0.iter().find(|(route, _)| *route == path) {
-            Some((_, handler)) => handler().await,
+        let handler = self.0.borrow().iter().find(|(route, _)| *route == path).map(|(_, handler)| handler.clone());
+        let (status, text) = match handler {
+            Some(handler) => handler().await,
             None => (StatusCode::NOT_FOUND, "404 page not found".into()),
         };
         let mut response = http::Response::new(Full::from(text));

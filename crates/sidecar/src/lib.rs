@@ -18,11 +18,19 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Parses the command line, sets up logging and signals, and runs a program to its end.
 pub fn main<O: flags::Options>(run: impl AsyncFnOnce(O, Shutdown) -> Result<()>) -> ExitCode {
-    let words: Vec<_> = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-    let parsed = match flags::parse::<O>(&words) {
-        Ok(parsed) => parsed,
-        Err(exit) => return exit.print(),
-    };
+    flags::parse::<O>(&words()).map_or_else(flags::Exit::print, |parsed| start(parsed, run))
+}
+
+/// The command line.
+pub fn words() -> Vec<String> {
+    std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect()
+}
+
+/// The rest of [`main`], for a program that has parsed its flags.
+pub fn start<O: flags::Options>(
+    parsed: flags::Parsed<O>,
+    run: impl AsyncFnOnce(O, Shutdown) -> Result<()>,
+) -> ExitCode {
     logging::init(parsed.common.logging_format, parsed.common.v);
     metrics::mark_start();
     log::info!(version = VERSION; "Starting Outrigger {}", O::command().get_name());
@@ -38,7 +46,8 @@ pub fn main<O: flags::Options>(run: impl AsyncFnOnce(O, Shutdown) -> Result<()>)
     }
 }
 
-fn block_on(program: impl Future<Output = Result<()>>) -> Result<()> {
+/// Runs `program` on this thread, where it can spawn local tasks.
+pub fn block_on<T>(program: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = tokio::task::LocalSet::new().block_on(&runtime, Box::pin(program));
     // A name lookup that hangs must not hold up the exit.

@@ -29,6 +29,10 @@ impl Shutdown {
         Ok(shutdown)
     }
 
+    pub fn request(&self) {
+        self.0.cancel();
+    }
+
     pub async fn requested(&self) {
         self.0.cancelled().await;
     }

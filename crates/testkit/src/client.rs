@@ -9,11 +9,12 @@ use ureq::http::Request;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 /// Each API version with its kinds. A star marks those that are namespaced.
-const KINDS: [(&str, &str); 9] = [
+const KINDS: [(&str, &str); 10] = [
     ("v1", "Namespace Node PersistentVolume PersistentVolumeClaim* Pod* Secret* ServiceAccount* Event*"),
-    ("apps/v1", "ReplicaSet*"),
-    ("storage.k8s.io/v1", "StorageClass VolumeAttachment CSINode VolumeAttributesClass CSIStorageCapacity*"),
-    ("snapshot.storage.k8s.io/v1", "VolumeSnapshot* VolumeSnapshotContent"),
+    ("apps/v1", "ReplicaSet* Deployment*"),
+    ("storage.k8s.io/v1", "StorageClass VolumeAttachment CSIDriver CSINode VolumeAttributesClass CSIStorageCapacity*"),
+    ("snapshot.storage.k8s.io/v1", "VolumeSnapshot* VolumeSnapshotContent VolumeSnapshotClass"),
+    ("groupsnapshot.storage.k8s.io/v1", "VolumeGroupSnapshot* VolumeGroupSnapshotContent VolumeGroupSnapshotClass"),
     ("gateway.networking.k8s.io/v1beta1", "ReferenceGrant*"),
     ("coordination.k8s.io/v1", "Lease*"),
     ("rbac.authorization.k8s.io/v1", "ClusterRole ClusterRoleBinding"),
@@ -170,6 +171,14 @@ impl Client {
         crate::wait_for(&format!("{kind} {name} has {pointer} = {value}"), probe)
     }
 
+    /// For a snapshot or a content.
+    #[track_caller]
+    pub fn wait_for_error(&self, kind: &str, name: &str, text: &str) {
+        let says =
+            || self.get(kind, name)["status"]["error"]["message"].as_str().is_some_and(|shown| shown.contains(text));
+        crate::eventually(&format!("{kind} {name} shows the error {text:?}"), says);
+    }
+
     #[track_caller]
     pub fn wait_gone(&self, kind: &str, name: &str) {
         crate::eventually(&format!("{kind} {name} is gone"), || self.get(kind, name).is_null());
@@ -178,7 +187,9 @@ impl Client {
 
 pub(crate) fn merge(into: &mut Value, from: Value) {
     match from {
-        Value::Object(fields) => fields.into_iter().for_each(|(key, value)| merge(&mut into[key], value)),
+        Value::Object(fields) if into.is_object() => {
+            fields.into_iter().for_each(|(key, value)| merge(&mut into[key], value))
+        }
         other => *into = other,
     }
 }

@@ -12,7 +12,6 @@ use anyhow::{Result, bail, ensure};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
-use crate::client::Kind;
 use crate::roles::Account;
 use crate::{Client, Process, Sandbox, binaries, free_port};
 
@@ -70,23 +69,33 @@ impl ControlPlane {
         Ok(Self { admin, admin_kubeconfig, _processes: processes, sandbox })
     }
 
-    /// The schemas are open, so that a test can write any state, status included.
-    fn define_custom_kinds(&self) {
-        for kind in ["VolumeSnapshot", "VolumeSnapshotContent", "ReferenceGrant"] {
-            let Kind { api_version, plural, namespaced } = Kind::named(kind);
-            let (group, version) = api_version.split_once('/').unwrap();
-            let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-            let definition = json!({
-                "metadata": {"annotations": {"api-approved.kubernetes.io": "unapproved, for tests"}},
-                "spec": {
-                    "group": group, "names": {"kind": kind, "plural": plural},
-                    "scope": if namespaced { "Namespaced" } else { "Cluster" },
-                    "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
-                },
-            });
-            self.admin.create("CustomResourceDefinition", &format!("{plural}.{group}"), definition);
-            crate::eventually("a custom kind is served", || !self.admin.get(kind, "").is_null());
+    pub fn define_snapshot_kinds(&self) {
+        for definition in snapshots::crd::all() {
+            self.define(definition);
         }
+    }
+
+    fn define_custom_kinds(&self) {
+        self.define_snapshot_kinds();
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        self.define(json!({
+            "metadata": {
+                "name": "referencegrants.gateway.networking.k8s.io",
+                "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"},
+            },
+            "spec": {
+                "group": "gateway.networking.k8s.io", "scope": "Namespaced",
+                "names": {"kind": "ReferenceGrant", "plural": "referencegrants"},
+                "versions": [{"name": "v1beta1", "served": true, "storage": true, "schema": schema}],
+            },
+        }));
+    }
+
+    fn define(&self, definition: Value) {
+        let name = definition["metadata"]["name"].as_str().unwrap().to_owned();
+        let created = self.admin.create("CustomResourceDefinition", &name, definition);
+        let kind = created["spec"]["names"]["kind"].as_str().unwrap();
+        crate::eventually("a custom kind is served", || !self.admin.get(kind, "").is_null());
     }
 
     /// Credentials for one program, such as `csi-attacher`, with the permissions of upstream's example.

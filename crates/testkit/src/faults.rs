@@ -8,7 +8,11 @@ pub struct Faults<C>(Mutex<Vec<(String, Action<C>)>>);
 enum Action<C> {
     Hold(Gate),
     Fail { code: C, times: usize },
+    Run(Script<C>),
 }
+
+/// Is given the point. It may sleep.
+type Script<C> = Arc<dyn Fn(&str) -> Result<(), C> + Send + Sync>;
 
 impl<C> Default for Faults<C> {
     fn default() -> Self {
@@ -32,16 +36,21 @@ impl<C: Copy> Faults<C> {
         self.0.lock().unwrap().push((point.into(), Action::Fail { code, times }));
     }
 
+    pub fn run(&self, point: &str, script: impl Fn(&str) -> Result<(), C> + Send + Sync + 'static) {
+        self.0.lock().unwrap().push((point.into(), Action::Run(Arc::new(script))));
+    }
+
     /// Lets new calls through. Those that are held stay held.
     pub fn clear(&self) {
         self.0.lock().unwrap().clear();
     }
 
     pub(crate) fn pass(&self, point: &str) -> Result<(), C> {
-        let mut gates = Vec::new();
+        let (mut gates, mut scripts) = (Vec::new(), Vec::new());
         for (_, action) in self.0.lock().unwrap().iter_mut().filter(|(start, _)| point.starts_with(start)) {
             match action {
                 Action::Hold(gate) => gates.push(gate.clone()),
+                Action::Run(script) => scripts.push(script.clone()),
                 Action::Fail { times: 0, .. } => {}
                 Action::Fail { code, times } => {
                     *times -= 1;
@@ -50,7 +59,7 @@ impl<C: Copy> Faults<C> {
             }
         }
         gates.iter().for_each(Gate::pass);
-        Ok(())
+        scripts.iter().try_for_each(|script| script(point))
     }
 }
 

@@ -17,6 +17,11 @@ mod roles;
 mod wait;
 mod world;
 
+/// With these flags, only a wake-up can explain a second attempt.
+pub const NO_RETRIES: &str = "--retry-interval-start=1h --retry-interval-max=1h";
+pub const QUICK_RETRIES: &str = "--retry-interval-start=100ms --retry-interval-max=200ms";
+pub const GROUPS: &str = "--feature-gates=CSIVolumeGroupSnapshot=true";
+
 pub use client::{Client, http_get};
 pub use control_plane::{ControlPlane, Network};
 pub use download::{architecture, sha256};
@@ -26,4 +31,4 @@ pub use process::{Process, Sandbox, free_port};
 pub use proxy::Proxy;
 pub use rustix::process::Signal;
 pub use wait::{eventually, eventually_within, never, wait_for};
-pub use world::{GI, PV, PVC, VA, World, over};
+pub use world::{ALL_IN_ONE, CONTENT, GI, GROUP, GROUP_CONTENT, PV, PVC, SNAPSHOT, VA, World, over};

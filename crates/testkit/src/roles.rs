@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 use crate::ControlPlane;
 
 const LEASES: (&str, &str) = ("leases.coordination.k8s.io", "get list watch create update delete");
+const EVENTS: (&str, &str) = ("events", "list watch create update patch");
+const READ: &str = "get list watch";
+const ALL: &str = "get list watch create update patch delete";
 /// Upstream leaves this for drivers to add.
 const SECRETS: (&str, &str) = ("secrets", "get");
 
@@ -15,7 +18,7 @@ const PROVISIONER: &[(&str, &str)] = &[
     SECRETS,
     ("csinodes.storage.k8s.io", "get list watch"),
     ("csistoragecapacities.storage.k8s.io", "get list watch create update patch delete"),
-    ("events", "list watch create update patch"),
+    EVENTS,
     ("nodes", "get list watch"),
     ("persistentvolumeclaims", "get list watch update"),
     ("persistentvolumes", "get list watch create patch delete"),
@@ -36,6 +39,56 @@ const ATTACHER: &[(&str, &str)] = &[
     ("volumeattachments/status.storage.k8s.io", "patch"),
 ];
 
+const RESIZER: &[(&str, &str)] = &[
+    LEASES,
+    SECRETS,
+    EVENTS,
+    ("persistentvolumeclaims", READ),
+    ("persistentvolumeclaims/status", "patch"),
+    ("persistentvolumes", "get list watch patch"),
+    ("pods", READ),
+    ("volumeattributesclasses.storage.k8s.io", READ),
+];
+
+const SNAPSHOTTER: &[(&str, &str)] = &[
+    LEASES,
+    SECRETS,
+    EVENTS,
+    ("volumegroupsnapshotclasses.groupsnapshot.storage.k8s.io", READ),
+    ("volumegroupsnapshotcontents.groupsnapshot.storage.k8s.io", "get list watch update patch"),
+    ("volumegroupsnapshotcontents/status.groupsnapshot.storage.k8s.io", "update patch"),
+    ("volumesnapshotclasses.snapshot.storage.k8s.io", READ),
+    ("volumesnapshotcontents.snapshot.storage.k8s.io", "get list watch update patch"),
+    ("volumesnapshotcontents/status.snapshot.storage.k8s.io", "update patch"),
+];
+
+const SNAPSHOT_CONTROLLER: &[(&str, &str)] = &[
+    LEASES,
+    EVENTS,
+    ("nodes", READ),
+    ("persistentvolumeclaims", "get list watch update"),
+    ("persistentvolumes", READ),
+    ("volumegroupsnapshotclasses.groupsnapshot.storage.k8s.io", READ),
+    ("volumegroupsnapshotcontents.groupsnapshot.storage.k8s.io", ALL),
+    ("volumegroupsnapshotcontents/status.groupsnapshot.storage.k8s.io", "patch"),
+    ("volumegroupsnapshots.groupsnapshot.storage.k8s.io", "get list watch update patch"),
+    ("volumegroupsnapshots/status.groupsnapshot.storage.k8s.io", "update patch"),
+    ("volumesnapshotclasses.snapshot.storage.k8s.io", READ),
+    ("volumesnapshotcontents.snapshot.storage.k8s.io", ALL),
+    ("volumesnapshotcontents/status.snapshot.storage.k8s.io", "patch"),
+    ("volumesnapshots.snapshot.storage.k8s.io", ALL),
+    ("volumesnapshots/status.snapshot.storage.k8s.io", "update patch"),
+];
+
+const HEALTH_MONITOR: &[(&str, &str)] = &[
+    LEASES,
+    ("events", "get list watch create patch"),
+    ("nodes", READ),
+    ("persistentvolumeclaims", READ),
+    ("persistentvolumes", READ),
+    ("pods", READ),
+];
+
 /// A service account with a role of its own.
 pub(crate) struct Account {
     name: String,
@@ -48,6 +101,11 @@ impl Account {
         let rules = match program {
             "csi-provisioner" => PROVISIONER,
             "csi-attacher" => ATTACHER,
+            "csi-resizer" => RESIZER,
+            "csi-snapshotter" => SNAPSHOTTER,
+            "snapshot-controller" => SNAPSHOT_CONTROLLER,
+            "csi-external-health-monitor-controller" => HEALTH_MONITOR,
+            "outrigger" => &[PROVISIONER, ATTACHER, RESIZER, SNAPSHOTTER, SNAPSHOT_CONTROLLER, HEALTH_MONITOR].concat(),
             _ => panic!("{program} has no role"),
         };
         let (name, admin) = (format!("{namespace}-{program}"), &plane.admin);
@@ -67,7 +125,7 @@ impl Account {
         );
         let rules = rules.iter().map(|(resource, verbs)| ((*resource).into(), (*verbs).into())).collect();
         let mut account = Self { name, rules, token: reply["status"]["token"].as_str().unwrap().into() };
-        account.allow(plane, SECRETS.0, SECRETS.1);
+        account.allow(plane, LEASES.0, LEASES.1);
         account
     }
 

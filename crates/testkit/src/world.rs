@@ -1,5 +1,6 @@
 //! One test's share of the cluster.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,6 +15,10 @@ use crate::{Client, ControlPlane, Process, Proxy, ScriptedDriver};
 
 pub const GI: i64 = 1 << 30;
 pub const PV: &str = "PersistentVolume";
+pub const CONTENT: &str = "VolumeSnapshotContent";
+pub const GROUP: &str = "VolumeGroupSnapshot";
+pub const GROUP_CONTENT: &str = "VolumeGroupSnapshotContent";
+pub const SNAPSHOT: &str = "VolumeSnapshot";
 pub const PVC: &str = "PersistentVolumeClaim";
 pub const VA: &str = "VolumeAttachment";
 
@@ -23,7 +28,7 @@ pub struct World {
     client: Client,
     pub driver: ScriptedDriver,
     program: PathBuf,
-    account: Mutex<Account>,
+    accounts: Mutex<BTreeMap<String, Account>>,
 }
 
 impl Deref for World {
@@ -39,7 +44,6 @@ impl World {
         let (plane, program) = (ControlPlane::shared(), program.as_ref());
         let namespace = format!("t{:08x}", fastrand::u32(..));
         plane.admin.create("Namespace", &namespace, json!({}));
-        let account = Account::create(plane, &namespace, &program.file_name().unwrap().to_string_lossy());
         Self {
             client: plane.admin.within(&namespace),
             driver: ScriptedDriver::new(
@@ -47,7 +51,7 @@ impl World {
                 plane.sandbox.dir().join(format!("{namespace}.sock")),
             ),
             program: program.into(),
-            account: Mutex::new(account),
+            accounts: Mutex::default(),
         }
     }
 
@@ -62,12 +66,17 @@ impl World {
 
     /// Sets what the program may do with a resource, such as `leases.coordination.k8s.io`.
     pub fn allow(&self, resource: &str, verbs: &str) {
-        self.account.lock().unwrap().allow(ControlPlane::shared(), resource, verbs);
+        self.with_account(&self.program, |account| account.allow(ControlPlane::shared(), resource, verbs));
     }
 
     /// Starts the program. `flags` are separated by spaces, and those in capitals set environment variables.
     pub fn start(&self, flags: &str) -> Process {
-        self.launch(&self.client.server, flags)
+        self.launch(&self.program, None, flags)
+    }
+
+    /// Starts another program from the same folder, with its own permissions.
+    pub fn start_beside(&self, name: &str, flags: &str) -> Process {
+        self.launch(&self.program.with_file_name(name), None, flags)
     }
 
     pub fn proxy(&self) -> Proxy {
@@ -75,13 +84,17 @@ impl World {
     }
 
     pub fn start_behind(&self, proxy: &Proxy, flags: &str) -> Process {
-        self.launch(&proxy.url, flags)
+        self.launch(&self.program, Some(proxy), flags)
     }
 
-    fn launch(&self, server: &str, flags: &str) -> Process {
-        let (plane, mut command) = (ControlPlane::shared(), Command::new(&self.program));
-        command.arg("--kubeconfig").arg(self.account.lock().unwrap().kubeconfig(plane, server));
-        command.arg("--csi-address").arg(&self.driver.socket).env("POD_NAMESPACE", &self.namespace);
+    pub fn launch(&self, program: &Path, proxy: Option<&Proxy>, flags: &str) -> Process {
+        let (plane, mut command) = (ControlPlane::shared(), command_for(program));
+        let server = proxy.map_or(&self.client.server, |proxy| &proxy.url);
+        command.arg("--kubeconfig").arg(self.with_account(program, |account| account.kubeconfig(plane, server)));
+        if !program.ends_with("snapshot-controller") {
+            command.arg("--csi-address").arg(&self.driver.socket);
+        }
+        command.env("POD_NAMESPACE", &self.namespace);
         for word in flags.split_whitespace() {
             match word.split_once('=').filter(|_| word.starts_with(char::is_uppercase)) {
                 Some((variable, value)) => command.env(variable, value),
@@ -91,9 +104,19 @@ impl World {
         plane.sandbox.spawn(&mut command).unwrap()
     }
 
+    fn with_account<T>(&self, program: &Path, action: impl FnOnce(&mut Account) -> T) -> T {
+        let name = program.file_name().unwrap().to_string_lossy().into_owned();
+        let create = |name: &String| Account::create(ControlPlane::shared(), &self.namespace, name);
+        action(self.accounts.lock().unwrap().entry(name).or_insert_with_key(create))
+    }
+
     /// Each of these builders lays `extra` over a usual object.
     pub fn class(&self, extra: Value) -> Value {
-        self.create("StorageClass", &self.namespace, over(json!({"provisioner": self.driver_name()}), extra))
+        self.create(
+            "StorageClass",
+            &self.namespace,
+            over(json!({"provisioner": self.driver_name(), "allowVolumeExpansion": true}), extra),
+        )
     }
 
     /// Returns the name that its volume will have.
@@ -115,14 +138,48 @@ impl World {
     /// A PersistentVolume made by hand, whose handle is its name. Returns that name.
     pub fn volume(&self, name: &str, extra: Value) -> String {
         let name = self.unique(name);
-        self.driver
-            .backend()
-            .volumes
-            .insert(name.clone(), csi::v1::Volume { volume_id: name.clone(), ..Default::default() });
+        self.driver.backend().volumes.insert(
+            name.clone(),
+            csi::v1::Volume { volume_id: name.clone(), capacity_bytes: GI, ..Default::default() },
+        );
         let csi = json!({"driver": self.driver_name(), "volumeHandle": name});
         let spec = json!({"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "storageClassName": "by-hand", "csi": csi});
         self.create(PV, &name, over(json!({"spec": spec}), extra));
         name
+    }
+
+    /// A claim of this world's class that is bound to a volume made by hand. Returns the volume's name.
+    pub fn bound_by_hand(&self, name: &str, extra: Value) -> String {
+        let volume = self.volume(name, over(json!({"spec": {"storageClassName": self.namespace}}), extra));
+        // A claim whose volume the controller manager has yet to see waits for its next sweep.
+        let mode = self.wait(PV, &volume, "/status/phase", "Available")["spec"]["volumeMode"].take();
+        self.claim(name, json!({"spec": {"volumeName": volume, "volumeMode": mode}}));
+        self.bound(name);
+        volume
+    }
+
+    pub fn resize(&self, claim: &str, size: &str) {
+        self.patch(PVC, claim, json!({"spec": {"resources": {"requests": {"storage": size}}}}));
+    }
+
+    /// A class for single snapshots, and one for groups.
+    pub fn snapshot_classes(&self, extra: Value) {
+        let class = over(json!({"driver": self.driver_name(), "deletionPolicy": "Delete"}), extra);
+        for kind in ["VolumeSnapshotClass", "VolumeGroupSnapshotClass"] {
+            self.create(kind, &self.namespace, class.clone());
+        }
+    }
+
+    /// Returns its UID.
+    pub fn snapshot(&self, name: &str, claim: &str, extra: Value) -> String {
+        let spec = json!({"volumeSnapshotClassName": self.namespace, "source": {"persistentVolumeClaimName": claim}});
+        self.create(SNAPSHOT, name, over(json!({"spec": spec}), extra))["metadata"]["uid"].as_str().unwrap().into()
+    }
+
+    pub fn pod(&self, name: &str, claim: &str, extra: Value) {
+        let volume = json!({"name": "data", "persistentVolumeClaim": {"claimName": claim}});
+        let spec = json!({"containers": [{"name": "main", "image": "none"}], "volumes": [volume], "terminationGracePeriodSeconds": 0});
+        self.create("Pod", name, over(json!({"spec": spec}), extra));
     }
 
     pub fn zone_key(&self) -> String {
@@ -181,6 +238,21 @@ impl World {
             || self.events(object, reason).into_iter().find(|event| event["message"].as_str().unwrap().contains(text));
         crate::wait_for(&format!("{object} has a {reason} Event with {text:?}"), find)
     }
+}
+
+/// With this variable set, each controller is run through `outrigger run`.
+pub const ALL_IN_ONE: &str = "OUTRIGGER_TEST_ALL_IN_ONE";
+
+fn command_for(program: &Path) -> Command {
+    let name = program.file_name().unwrap().to_string_lossy();
+    let controller = name.trim_start_matches("csi-").replace("external-health-monitor-controller", "health-monitor");
+    let is_all_in_one = name == "outrigger";
+    if !is_all_in_one && std::env::var_os(ALL_IN_ONE).is_none() {
+        return Command::new(program);
+    }
+    let mut command = Command::new(program.with_file_name("outrigger"));
+    command.arg("run").args((!is_all_in_one).then(|| format!("--controllers={controller}")));
+    command
 }
 
 /// `usual`, with the fields of `extra` laid over it at every depth.

@@ -8,11 +8,7 @@ mod drift;
 use csi::v1::{ControllerPublishVolumeRequest as Publish, ControllerUnpublishVolumeRequest as Unpublish};
 use csi::{Capability, Code};
 use serde_json::{Value, json};
-use testkit::{PV, VA, World, eventually, never};
-
-/// With this, only a wake-up can explain a second attempt.
-const NO_RETRIES: &str = "--retry-interval-start=1h --retry-interval-max=1h";
-const QUICK_RETRIES: &str = "--retry-interval-start=100ms --retry-interval-max=200ms";
+use testkit::{NO_RETRIES, PV, QUICK_RETRIES, VA, World, eventually, never};
 
 fn world() -> World {
     World::new(env!("CARGO_BIN_EXE_csi-attacher"))

@@ -1,27 +1,27 @@
 //! A watched collection, reduced to what one controller needs of it.
 
+mod feed;
 mod store;
-mod stream;
+mod write;
 
 use std::cell::RefCell;
 use std::rc::Rc;
 
+pub(crate) use feed::Feeds;
+use feed::{Feed, Follower};
 pub use store::Change;
 use store::{IndexKeys, Sighting, Store};
-use stream::{Update, follow};
-use tokio::task::spawn_local;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
+pub use write::Stale;
 
+use crate::client::{Collection, Seen};
 use crate::view::{AnyObject, View};
-use crate::{Api, Id};
+use crate::{Api, Id, Selection};
 
 /// Which objects to follow. The default is all of them.
 #[derive(Clone, Debug, Default)]
 pub struct Watch {
-    pub namespace: String,
-    pub labels: String,
-    pub fields: String,
+    pub selection: Selection,
     /// The watch only saves time, and is often not permitted: its failures are not worth a warning.
     pub optional: bool,
 }
@@ -30,12 +30,17 @@ impl Watch {
     pub fn optional() -> Self {
         Self { optional: true, ..Self::default() }
     }
+
+    pub fn of(selection: Selection) -> Self {
+        Self { selection, optional: false }
+    }
 }
 
-/// Keeps a `T` for some of the objects `V`. The watch ends when the cache is dropped.
+/// Keeps a `T` for some of the objects `V`. Caches of one collection share a watch, which ends with the last.
 pub struct Cache<V, T> {
     shared: Rc<Shared<V, T>>,
-    _watch: AbortOnDropHandle<()>,
+    api: Api,
+    _feed: Rc<Feed>,
 }
 
 struct Shared<V, T> {
@@ -43,6 +48,7 @@ struct Shared<V, T> {
     keep: Box<dyn Fn(V) -> Option<T>>,
     on_change: Box<dyn Fn(Change<T>)>,
     synced: CancellationToken,
+    optional: bool,
 }
 
 impl<V: View, T: PartialEq + 'static> Cache<V, T> {
@@ -69,15 +75,20 @@ impl<V: View, T: PartialEq + 'static> Cache<V, T> {
             keep: Box::new(keep),
             on_change: Box::new(on_change),
             synced: CancellationToken::new(),
+            optional: watch.optional,
         });
-        let sink = shared.clone();
-        let task = spawn_watch(api, V::KIND, V::METADATA_ONLY, watch, Box::new(move |update| sink.take(&update)));
-        Self { shared, _watch: task }
+        let follower: Rc<dyn Follower> = shared.clone();
+        let feed = api.feeds.join(api, Collection::of::<V>(watch.selection), Rc::downgrade(&follower));
+        Self { shared, api: api.clone(), _feed: feed }
     }
 
     /// Waits for the end of the first list.
     pub async fn synced(&self) {
         self.shared.synced.cancelled().await;
+    }
+
+    pub fn is_synced(&self) -> bool {
+        self.shared.synced.is_cancelled()
     }
 
     pub fn get(&self, id: &Id) -> Option<Rc<T>> {
@@ -105,42 +116,33 @@ impl<V: View, T: PartialEq + 'static> Cache<V, T> {
     }
 }
 
-fn spawn_watch(
-    api: &Api,
-    kind: &'static crate::kind::Kind,
-    metadata_only: bool,
-    watch: Watch,
-    sink: Box<dyn Fn(Update)>,
-) -> AbortOnDropHandle<()> {
-    let client = api.client.clone();
-    AbortOnDropHandle::new(spawn_local(async move {
-        let target = kind.within(&watch.namespace);
-        if metadata_only {
-            follow::<true>(client, target, &watch, &sink).await;
-        } else {
-            follow::<false>(client, target, &watch, &sink).await;
-        }
-    }))
+impl<V: View, T: PartialEq> Follower for Shared<V, T> {
+    fn list_begins(&self) {
+        self.store.borrow_mut().begin_list();
+    }
+
+    fn list_ended(&self) {
+        self.change(Store::end_list);
+        self.synced.cancel();
+    }
+
+    fn take(&self, seen: &Seen) {
+        let (Seen::Present(json) | Seen::Deleted(json)) = seen;
+        // Checking the text once is quicker than checking each string in it.
+        let json = &String::from_utf8_lossy(json);
+        let sighting = match serde_json::from_str(json) {
+            Ok(object) => self.sight(object, matches!(seen, Seen::Deleted(_))),
+            Err(error) => unreadable(V::KIND.name, json, &error),
+        };
+        self.change(|store| store.watched(sighting));
+    }
+
+    fn is_optional(&self) -> bool {
+        self.optional
+    }
 }
 
 impl<V: View, T: PartialEq> Shared<V, T> {
-    fn take(&self, update: &Update) {
-        match *update {
-            Update::ListBegan => self.store.borrow_mut().begin_list(),
-            Update::ListEnded => {
-                self.change(Store::end_list);
-                self.synced.cancel();
-            }
-            Update::Present(json) | Update::Deleted(json) => {
-                let sighting = match serde_json::from_str(json) {
-                    Ok(object) => self.sight(object, matches!(update, Update::Deleted(_))),
-                    Err(error) => unreadable(V::KIND.name, json, &error),
-                };
-                self.change(|store| store.watched(sighting));
-            }
-        }
-    }
-
     fn sight(&self, object: V, is_gone: bool) -> Sighting<T> {
         let (id, version) = (object.meta().id(), version(&object.meta().resource_version));
         Sighting { id, version, kept: if is_gone { None } else { (self.keep)(object) } }

@@ -30,6 +30,7 @@ pub(super) struct Sighting<T> {
 
 struct Entry<T> {
     value: Rc<T>,
+    version: u64,
     /// The last list that it was known to be part of.
     list: u32,
 }
@@ -56,6 +57,10 @@ impl<T: PartialEq> Store<T> {
 
     pub fn get(&self, id: &Id) -> Option<Rc<T>> {
         self.entries.get(id).map(|entry| entry.value.clone())
+    }
+
+    pub fn versioned(&self, id: &Id) -> Option<(Rc<T>, u64)> {
+        self.entries.get(id).map(|entry| (entry.value.clone(), entry.version))
     }
 
     pub fn named(&self, namespace: &str, name: &str) -> Option<(Id, Rc<T>)> {
@@ -86,7 +91,11 @@ impl<T: PartialEq> Store<T> {
         self.urgency = Urgency::Fresh;
         let missed = self.entries.iter().filter(|(_, entry)| entry.list != self.list);
         let missed: Vec<_> = missed.map(|(id, _)| id.clone()).collect();
-        missed.into_iter().filter_map(|id| self.set(id, None)).collect()
+        missed.into_iter().flat_map(|id| self.remove(id)).collect()
+    }
+
+    pub fn remove(&mut self, id: Id) -> Vec<Change<T>> {
+        self.set(id, 0, None).into_iter().collect()
     }
 
     pub fn watched(&mut self, sighting: Sighting<T>) -> Vec<Change<T>> {
@@ -109,21 +118,21 @@ impl<T: PartialEq> Store<T> {
             self.ahead.insert(name, sighting.version + u64::from(is_gone));
             self.apply(sighting)
         } else if is_gone {
-            self.set(sighting.id, None).into_iter().collect()
+            self.remove(sighting.id)
         } else {
             Vec::new()
         }
     }
 
-    fn apply(&mut self, Sighting { id, kept, .. }: Sighting<T>) -> Vec<Change<T>> {
+    fn apply(&mut self, Sighting { id, version, kept }: Sighting<T>) -> Vec<Change<T>> {
         let known = self.named(id.namespace(), id.name()).map(|(known, _)| known);
-        let replaced = known.clone().filter(|known| *known != id).and_then(|known| self.set(known, None));
+        let replaced = known.clone().filter(|known| *known != id).and_then(|known| self.set(known, 0, None));
         // Reusing the known identity keeps one copy of its text.
         let id = known.filter(|known| *known == id).unwrap_or(id);
-        replaced.into_iter().chain(self.set(id, kept)).collect()
+        replaced.into_iter().chain(self.set(id, version, kept)).collect()
     }
 
-    fn set(&mut self, id: Id, kept: Option<T>) -> Option<Change<T>> {
+    fn set(&mut self, id: Id, version: u64, kept: Option<T>) -> Option<Change<T>> {
         let old = self.get(&id);
         let unchanged = old.as_deref() == kept.as_ref();
         let new = if unchanged { old.clone() } else { kept.map(Rc::new) };
@@ -134,7 +143,7 @@ impl<T: PartialEq> Store<T> {
             self.index.insert((fingerprint(key), id.clone()));
         }
         match new.clone() {
-            Some(value) => self.entries.insert(id.clone(), Entry { value, list: self.list }),
+            Some(value) => self.entries.insert(id.clone(), Entry { value, version, list: self.list }),
             None => self.entries.remove(&id),
         };
         (!unchanged).then_some(Change { id, old, new, urgency: self.urgency })

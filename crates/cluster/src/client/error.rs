@@ -35,6 +35,16 @@ impl ApiError {
         self.code == Some(409)
     }
 
+    /// The server is away or overloaded, which says nothing about the request.
+    pub fn is_passing(&self) -> bool {
+        matches!(self.code, None | Some(429 | 500..))
+    }
+
+    /// A watch has fallen too far behind.
+    pub(crate) fn is_expired(&self) -> bool {
+        self.code == Some(410)
+    }
+
     pub fn is_invalid(&self) -> bool {
         self.code == Some(422)
     }

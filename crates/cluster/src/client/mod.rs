@@ -1,16 +1,25 @@
 //! Requests to the API server.
 
+mod collection;
 pub(crate) mod config;
+mod edit;
 mod error;
+mod metrics;
+mod split;
 mod stack;
 mod throttle;
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+pub use collection::Selection;
+pub(crate) use collection::{Collection, Seen};
+pub use edit::{Part, set_finalizer};
 pub use error::ApiError;
 use kube::api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use serde::Deserialize;
@@ -20,6 +29,7 @@ pub use throttle::Rate;
 use throttle::{Priority, Throttle};
 
 use crate::Id;
+use crate::cache::Feeds;
 use crate::kind::{self, Kind, Target};
 use crate::view::{SecretRef, Strings, View};
 
@@ -27,22 +37,26 @@ type Result<T, E = ApiError> = std::result::Result<T, E>;
 type Request = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 const DEADLINE: Duration = Duration::from_secs(30);
-/// The size of a page sets the peak memory of a list.
-pub(crate) const PAGE_SIZE: u32 = 100;
-const EDIT_ATTEMPTS: usize = 5;
 
 #[derive(Clone)]
 pub struct Api {
-    pub(crate) client: kube::Client,
+    client: kube::Client,
+    pub(crate) feeds: Rc<Feeds>,
+    /// Set once the connection has been opened.
+    dialled: Rc<tokio::sync::OnceCell<()>>,
+    /// The resources that we may update but not patch.
+    update_only: Rc<RefCell<HashSet<(&'static str, Part)>>>,
     throttle: Rc<Throttle>,
     priority: Priority,
 }
 
 impl Api {
-    pub fn connect(config: &kube::Config, program: &str, rate: Option<Rate>) -> anyhow::Result<Self> {
+    pub fn connect(config: &kube::Config, program: &str) -> anyhow::Result<Self> {
         let client = stack::client(config, &format!("{program}/{} (outrigger)", sidecar::VERSION))
             .map_err(|error| anyhow!("unusable credentials for the API server: {error}"))?;
-        Ok(Self { client, throttle: Rc::new(Throttle::new(rate)), priority: Priority::Foreground })
+        let (feeds, dialled, update_only) = Default::default();
+        let (throttle, priority) = (Rc::new(Throttle::new(None)), Priority::Foreground);
+        Ok(Self { client, feeds, dialled, update_only, throttle, priority })
     }
 
     /// The same connection, with a request budget of its own.
@@ -53,6 +67,11 @@ impl Api {
     /// For requests that nobody waits for. They give way to all others.
     pub fn background(&self) -> Self {
         Self { priority: Priority::Background, ..self.clone() }
+    }
+
+    /// Waits as a background request would, for work that must not hold a lock while it does.
+    pub async fn give_way(&self) {
+        self.throttle.wait_for_lull().await;
     }
 
     /// Whether the server says that we lack a permission. No answer is not a no.
@@ -69,25 +88,34 @@ impl Api {
     pub(crate) async fn dial(&self) {
         let request = http::Request::get("/version").body(Vec::new()).map_err(kube::core::request::Error::BuildRequest);
         // Whatever is wrong, the requests that follow will report it.
-        let _ = self.exchange(request).await;
+        self.dialled.get_or_init(async || drop(Box::pin(self.exchange(request)).await)).await;
     }
 
     /// A live read.
     pub async fn get<T: DeserializeOwned>(&self, target: Target<'_>) -> Result<Option<T>> {
-        found(self.send("get", target, target.requests().get(target.name, &GetParams::default())).await)
+        found(self.require(target).await)
     }
 
-    /// A live read of a collection, a page at a time.
-    pub async fn list<V: View>(&self, namespace: &str, fields: &str, mut each: impl FnMut(V)) -> Result<()> {
-        let (target, mut params) = (V::KIND.within(namespace), ListParams::default().fields(fields).limit(PAGE_SIZE));
-        loop {
-            let page: Page<V> = self.send("list", target, target.requests().list(&params)).await?;
-            page.items.into_iter().flatten().for_each(&mut each);
-            params.continue_token = page.metadata.r#continue.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(());
-            }
-        }
+    async fn require<T: DeserializeOwned>(&self, target: Target<'_>) -> Result<T> {
+        self.send("get", target, target.requests().get(target.name, &GetParams::default())).await
+    }
+
+    /// A live read of a collection. An object that cannot be decoded fails it.
+    pub async fn list<V: View>(&self, selection: Selection, mut each: impl FnMut(V)) -> Result<()> {
+        let (collection, mut decoded) = (Collection::of::<V>(selection), Ok(()));
+        let mut decode = |json: &[u8]| match serde_json::from_slice(json) {
+            Ok(object) => each(object),
+            Err(error) => decoded = Err(kube::Error::SerdeError(error)),
+        };
+        self.throttle.admit(self.priority, Box::pin(collection.list(self, &mut decode))).await?;
+        decoded.map_err(|error| ApiError::new("list", &V::KIND.within(""), &error))
+    }
+
+    /// Whether the cluster has this kind at all.
+    pub async fn serves(&self, kind: &Kind) -> Result<bool> {
+        let target = kind.within("");
+        let page = self.send::<IgnoredAny>("list", target, target.requests().list(&ListParams::default().limit(1)));
+        Ok(found(page.await)?.is_some())
     }
 
     pub async fn create<T: DeserializeOwned>(&self, target: Target<'_>, object: &Value) -> Result<T> {
@@ -100,77 +128,34 @@ impl Api {
         self.send("update", target, request).await
     }
 
-    /// Reads an object, lets `change` edit its JSON, and writes it back if `change` returns true. This is for kinds
-    /// that we may update but not patch. An object that is gone, or has another UID, is left alone.
-    pub async fn edit(&self, kind: &Kind, id: &Id, change: &dyn Fn(&mut Value) -> bool) -> Result<Option<Value>> {
-        let mut attempts = 0;
-        loop {
-            let object = self.get::<Value>(kind.of(id)).await?;
-            let Some(mut object) = object.filter(|object| object["metadata"]["uid"] == id.uid()) else {
-                return Ok(None);
-            };
-            if !change(&mut object) {
-                return Ok(Some(object));
-            }
-            attempts += 1;
-            match self.replace(kind.of(id), &object).await {
-                Err(error) if error.is_conflict() && attempts < EDIT_ATTEMPTS => {}
-                result => return found(result),
-            }
-        }
-    }
-
-    /// A strategic merge patch of `metadata`, which merges finalizers with those of other controllers.
-    /// The server refuses it for another object of the same name.
-    pub async fn patch_metadata<V: View>(&self, id: &Id, mut metadata: Value) -> Result<Option<V>> {
-        metadata["uid"] = id.uid().into();
-        found(self.patch(V::KIND.of(id), &Patch::Strategic(json!({"metadata": metadata}))).await)
-    }
-
-    pub async fn add_finalizer<V: View>(&self, id: &Id, finalizer: &str) -> Result<Option<V>> {
-        self.patch_metadata(id, json!({"finalizers": [finalizer]})).await
-    }
-
-    pub async fn remove_finalizer<V: View>(&self, id: &Id, finalizer: &str) -> Result<Option<V>> {
-        self.patch_metadata(id, json!({"$deleteFromPrimitiveList/finalizers": [finalizer]})).await
-    }
-
-    /// A JSON patch of the status, which applies only to the object with this UID.
-    pub async fn set_status<V: View>(&self, id: &Id, fields: &[(&str, Value)]) -> Result<Option<V>> {
-        let set =
-            |(field, value): &(&str, Value)| json!({"op": "add", "path": format!("/status/{field}"), "value": value});
-        let check = json!({"op": "test", "path": "/metadata/uid", "value": id.uid()});
-        let steps: Value = std::iter::once(check).chain(fields.iter().map(set)).collect();
-        let target = V::KIND.of(id);
-        let request =
-            target.requests().patch_subresource("status", id.name(), &PatchParams::default(), &Patch::Merge(steps));
-        let request = request.map(|mut request| {
-            let json_patch = http::HeaderValue::from_static("application/json-patch+json");
-            request.headers_mut().insert(http::header::CONTENT_TYPE, json_patch);
-            request
-        });
-        found(self.send("patch the status of", target, request).await)
-    }
-
     pub(crate) async fn patch<T: DeserializeOwned>(&self, target: Target<'_>, patch: &Patch<Value>) -> Result<T> {
         self.send("patch", target, target.requests().patch(target.name, &PatchParams::default(), patch)).await
     }
 
     /// Deletes the object with this UID. It is no error if that is gone already.
     pub async fn delete(&self, kind: &Kind, id: &Id) -> Result<()> {
-        let preconditions = Some(Preconditions { uid: Some(id.uid().into()), resource_version: None });
-        let request = kind.of(id).requests().delete(id.name(), &DeleteParams { preconditions, ..Default::default() });
-        match self.send::<IgnoredAny>("delete", kind.of(id), request).await {
+        match self.delete_version::<IgnoredAny>(kind, id, None).await {
             Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
             _ => Ok(()),
         }
     }
 
+    /// The reply is the object, or a `Status` if it has gone at once.
+    pub(crate) async fn delete_version<T: DeserializeOwned>(
+        &self,
+        kind: &Kind,
+        id: &Id,
+        resource_version: Option<String>,
+    ) -> Result<T> {
+        let preconditions = Some(Preconditions { uid: Some(id.uid().into()), resource_version });
+        let request = kind.of(id).requests().delete(id.name(), &DeleteParams { preconditions, ..Default::default() });
+        self.send("delete", kind.of(id), request).await
+    }
+
     /// The data of a Secret, or nothing without a reference. Secrets are never cached.
     pub async fn secret(&self, reference: Option<&SecretRef>) -> anyhow::Result<Strings> {
         let Some(SecretRef { name, namespace }) = reference else { return Ok(Strings::new()) };
-        let target = kind::SECRET.at(namespace, name);
-        let secret: Secret = self.send("get", target, target.requests().get(name, &GetParams::default())).await?;
+        let secret: Secret = self.require(kind::SECRET.at(namespace, name)).await?;
         let decode = |(key, encoded): (String, String)| {
             let text = BASE64_STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok());
             let text = text.with_context(|| format!("key {key:?} of Secret {namespace}/{name} is not UTF-8 text"))?;
@@ -180,15 +165,22 @@ impl Api {
     }
 
     async fn send<T: DeserializeOwned>(&self, verb: &'static str, target: Target<'_>, request: Request) -> Result<T> {
-        let text = Box::pin(self.exchange(request)).await;
+        // Names come from users' objects, and must not be able to address anything else.
+        let stray = [target.namespace, target.name].into_iter().find(|name| !crate::names::is_path_segment(name));
+        let invalid = |name| kube::core::request::Error::Validation(format!("{name:?} is not a valid name"));
+        let text = Box::pin(self.exchange(stray.map(invalid).map_or(request, Err))).await;
         let reply = text.and_then(|text| serde_json::from_str(&text).map_err(kube::Error::SerdeError));
         reply.map_err(|error| ApiError::new(verb, &target, &error))
     }
 
     async fn exchange(&self, request: Request) -> kube::Result<String> {
         let request = request.map_err(kube::Error::BuildRequest)?;
+        let method = request.method().clone();
         let reply = async { tokio::time::timeout(DEADLINE, self.client.request_text(request)).await };
-        self.throttle.admit(self.priority, reply).await.map_err(|elapsed| kube::Error::Service(elapsed.into()))?
+        let reply = self.throttle.admit(self.priority, reply).await;
+        let reply = reply.map_err(|elapsed| kube::Error::Service(elapsed.into())).flatten();
+        metrics::count(&method, &reply);
+        reply
     }
 }
 
@@ -197,17 +189,6 @@ fn found<T>(result: Result<T>) -> Result<Option<T>> {
         Err(error) if error.is_not_found() => Ok(None),
         result => result.map(Some),
     }
-}
-
-#[derive(Deserialize)]
-struct Page<V> {
-    metadata: PageMeta,
-    items: Option<Vec<V>>,
-}
-
-#[derive(Deserialize)]
-struct PageMeta {
-    r#continue: Option<String>,
 }
 
 #[derive(Deserialize)]

@@ -6,6 +6,8 @@ use std::time::Duration;
 use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::metrics::THROTTLED;
+
 /// Leaves room for the watches under the API server's smallest limit of 100 streams on a connection.
 const IN_FLIGHT: usize = 64;
 /// A shorter gap between requests is only the workers waiting for the driver.
@@ -51,13 +53,15 @@ impl Throttle {
             Priority::Foreground => None,
             Priority::Background => Some(self.wait_for_lull().await),
         };
+        let queued = Instant::now();
         let _slot = self.slots.acquire().await;
         self.take_token().await;
+        THROTTLED.inc_by(queued.elapsed().as_secs_f64());
         drop(turn);
         request.await
     }
 
-    async fn wait_for_lull(&self) -> impl Drop {
+    pub async fn wait_for_lull(&self) -> impl Drop {
         let turn = self.background_turn.lock().await;
         let _ = timeout(PATIENCE, self.lull()).await;
         turn

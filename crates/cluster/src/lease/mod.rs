@@ -22,7 +22,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use crate::flags::ElectionFlags;
 use crate::kind::{self, Target};
 use crate::view::Meta;
-use crate::{Api, ApiError, Cache, Id, Recorder, Subject, Watch, impl_view};
+use crate::{Api, ApiError, Cache, Host, Id, Recorder, Selection, Subject, Watch, impl_view};
 
 const RELEASE_LIMIT: Duration = Duration::from_secs(3);
 
@@ -49,6 +49,8 @@ pub(crate) struct Elector {
     flags: ElectionFlags,
     namespace: String,
     name: String,
+    /// For metrics. Upstream, with one Lease in a process, leaves it empty.
+    label: String,
     me: String,
     /// The Lease as last read or written; null if there is none.
     lease: Value,
@@ -64,10 +66,12 @@ enum Attempt {
 }
 
 impl Elector {
-    pub fn new(api: Api, events: Recorder, flags: &ElectionFlags, name: String, me: String) -> Self {
-        LEADING.with_label_values(&[""]).set(0);
+    pub fn new(host: &Host, events: Recorder, flags: &ElectionFlags, name: String) -> Result<Self> {
+        let (api, me) = (host.lease_api()?, host.identity.clone());
+        let label = if host.is_shared { name.clone() } else { String::new() };
+        LEADING.with_label_values(&[&label]).set(0);
         let (namespace, flags, now) = (flags.namespace(), flags.clone(), Instant::now());
-        Self { api, events, flags, namespace, name, me, lease: Value::Null, changed_at: now, deadline: now }
+        Ok(Self { api, events, flags, namespace, name, label, me, lease: Value::Null, changed_at: now, deadline: now })
     }
 
     /// Waits until we hold the Lease.
@@ -127,7 +131,7 @@ impl Elector {
             return true;
         }
         loop {
-            SLOW_RENEWALS.with_label_values(&[""]).inc();
+            SLOW_RENEWALS.with_label_values(&[&self.label]).inc();
             match self.attempt().await {
                 Ok(attempt) => return matches!(attempt, Attempt::Won),
                 Err(error) => log::warn!(err:% = error; "Cannot renew the Lease"),
@@ -174,12 +178,12 @@ impl Elector {
 
     fn watch(&self, changed: Rc<Notify>) -> Cache<Lease, Value> {
         let fields = format!("metadata.name={}", self.name);
-        let watch = Watch { namespace: self.namespace.clone(), fields, ..Watch::optional() };
+        let watch = Watch { selection: Selection::fields(&self.namespace, fields), optional: true };
         Cache::open(&self.api, watch, |lease: Lease| Some(lease.spec), move |_| changed.notify_one())
     }
 
     fn announce(&self, leading: bool) {
-        LEADING.with_label_values(&[""]).set(leading.into());
+        LEADING.with_label_values(&[&self.label]).set(leading.into());
         let message = format!("{} {}", self.me, if leading { "became leader" } else { "stopped leading" });
         log::info!(lease = self.name.as_str(); "{message}");
         let id = Id::new(&self.namespace, &self.name, self.lease["metadata"]["uid"].as_str().unwrap_or_default());

@@ -20,9 +20,11 @@ pub use setback::Setback;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
+use crate::term::Backend;
 use crate::{Id, Subject, Term};
 
 const GAUGE_PERIOD: Duration = Duration::from_millis(500);
+const AFTER_CONFLICT: Backoff = Backoff { start: Duration::from_millis(10), max: Duration::from_secs(2) };
 
 /// What the loop needs of a [`Term`].
 pub(crate) trait Conditions {
@@ -38,7 +40,7 @@ pub(crate) trait Conditions {
 pub struct Queue(Rc<Inner>);
 
 struct Inner {
-    name: &'static str,
+    name: Box<str>,
     schedule: RefCell<Schedule>,
     changed: Notify,
 }
@@ -66,8 +68,8 @@ type Reconcile<'a> = dyn Fn(Pass) -> LocalBoxFuture<'a, Result<(), Setback>> + '
 
 impl Queue {
     /// `name` labels the metrics.
-    pub fn new(name: &'static str) -> Self {
-        Self(Rc::new(Inner { name, schedule: RefCell::new(Schedule::new(name)), changed: Notify::new() }))
+    pub fn new(name: &str) -> Self {
+        Self(Rc::new(Inner { name: name.into(), schedule: RefCell::new(Schedule::new(name)), changed: Notify::new() }))
     }
 
     /// Cuts short any back-off of this key.
@@ -96,7 +98,12 @@ impl Queue {
 
     /// Works on up to `workers` keys at once, while the driver is there. Returns when the term is stopping and the
     /// passes in progress have ended.
-    pub async fn run(&self, term: &Term, workers: usize, reconcile: impl AsyncFn(&Pass) -> Result<(), Setback>) {
+    pub async fn run(
+        &self,
+        term: &Term<impl Backend>,
+        workers: usize,
+        reconcile: impl AsyncFn(&Pass) -> Result<(), Setback>,
+    ) {
         let reconcile = &reconcile;
         self.dispatch(term, workers, &|pass| async move { reconcile(&pass).await }.boxed_local()).await;
     }
@@ -129,10 +136,14 @@ impl Queue {
 
     fn settle(&self, conditions: &dyn Conditions, key: &Id, result: Result<(), Setback>) {
         let delay = result.err().map(|setback| {
+            let is_stale = setback.is_stale();
             let Some(error) = setback.error else { return setback.not_before };
             let failures = self.0.schedule.borrow_mut().fail(key);
+            if is_stale {
+                return AFTER_CONFLICT.delay(failures);
+            }
             let delay = conditions.backoff().delay(failures).max(setback.not_before);
-            log::warn!(queue = self.0.name, object:% = key, retry_in:? = delay, err:% = error; "Work failed");
+            log::warn!(queue = &*self.0.name, object:% = key, retry_in:? = delay, err:% = error; "Work failed");
             if let Some((subject, reason)) = setback.event {
                 conditions.warn(subject, reason, format!("{error:#}"));
             }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::Subject;
+use crate::{Stale, Subject};
 
 /// The key will be tried again: after its back-off, or as soon as something that it depends on changes.
 pub struct Setback {
@@ -25,6 +25,11 @@ impl Setback {
     /// Lengthens the back-off to `delay`.
     pub fn hold(self, delay: Duration) -> Self {
         Self { not_before: delay, ..self }
+    }
+
+    /// Nothing failed, but what the pass had read was out of date.
+    pub(super) fn is_stale(&self) -> bool {
+        self.error.as_ref().is_some_and(anyhow::Error::is::<Stale>)
     }
 }
 

@@ -1,8 +1,9 @@
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{BETA_CLASS, Meta, Strings, is_block};
-use crate::{impl_view, kind, quantity};
+use super::{BETA_CLASS, Meta, Storage, is_block};
+use crate::{impl_view, kind};
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default)]
@@ -31,7 +32,7 @@ pub struct ClaimSpec {
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 #[serde(default)]
 pub struct Resources {
-    pub requests: Strings,
+    pub requests: Storage,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
@@ -44,9 +45,39 @@ pub struct DataSource {
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct ClaimStatus {
     pub phase: String,
+    pub capacity: Storage,
+    pub allocated_resources: Storage,
+    pub allocated_resource_statuses: Storage,
+    pub conditions: Vec<Condition>,
+    pub current_volume_attributes_class_name: Option<String>,
+    pub modify_volume_status: Option<Modification>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Condition {
+    pub r#type: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub last_probe_time: Option<Timestamp>,
+    pub last_transition_time: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Modification {
+    pub status: String,
+    pub target_volume_attributes_class_name: String,
+}
+
+impl ClaimStatus {
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.r#type == name)
+    }
 }
 
 impl Claim {
@@ -64,6 +95,6 @@ impl Claim {
     }
 
     pub fn requested_bytes(&self) -> anyhow::Result<i64> {
-        self.spec.resources.requests.get("storage").map_or(Ok(0), |size| quantity::parse(size))
+        Ok(self.spec.resources.requests.bytes()?.unwrap_or(0))
     }
 }

@@ -7,18 +7,18 @@ mod attachment;
 mod claim;
 mod class;
 mod node;
-mod snapshot;
+mod pod;
 mod volume;
 
 use std::collections::BTreeMap;
 
 pub use attachment::Attachment;
-pub use claim::{Claim, DataSource};
+pub use claim::{Claim, ClaimStatus, Condition, DataSource, Modification};
 pub use class::{AttributesClass, Class, LabelRequirement, TopologyTerm};
 pub use node::{CsiNode, Node};
+pub use pod::Pod;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
-pub use snapshot::{Snapshot, SnapshotContent};
 pub use volume::{CsiSource, NodeRequirement, NodeTerm, Volume, VolumeSpec};
 
 use crate::Id;
@@ -62,16 +62,17 @@ pub struct Meta {
     pub labels: Strings,
     pub annotations: Strings,
     pub finalizers: Vec<String>,
-    owner_references: Vec<Owner>,
+    pub owner_references: Vec<Owner>,
+    pub creation_timestamp: Option<jiff::Timestamp>,
     deletion_timestamp: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Owner {
-    api_version: String,
-    kind: String,
-    name: String,
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
     pub uid: String,
     controller: bool,
 }
@@ -130,6 +131,19 @@ impl ObjectRef {
 pub struct SecretRef {
     pub name: String,
     pub namespace: String,
+}
+
+/// A map by resource name, of which only `storage` matters.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
+#[serde(default)]
+pub struct Storage {
+    pub storage: Option<String>,
+}
+
+impl Storage {
+    pub fn bytes(&self) -> anyhow::Result<Option<i64>> {
+        self.storage.as_deref().map(crate::quantity::parse).transpose()
+    }
 }
 
 fn is_block(volume_mode: Option<&str>) -> bool {

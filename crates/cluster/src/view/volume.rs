@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{BETA_CLASS, Meta, ObjectRef, SecretRef, Strings, is_block};
+use super::{BETA_CLASS, Meta, ObjectRef, SecretRef, Storage, Strings, is_block};
 use crate::{impl_view, kind};
 
 /// Not `Debug`: mount options can hold passwords.
@@ -25,6 +25,7 @@ impl Volume {
 #[serde(default, rename_all = "camelCase")]
 pub struct VolumeSpec {
     pub access_modes: Vec<String>,
+    pub capacity: Storage,
     pub claim_ref: Option<ObjectRef>,
     pub csi: Option<CsiSource>,
     pub mount_options: Vec<String>,
@@ -62,6 +63,7 @@ pub struct CsiSource {
     pub read_only: bool,
     pub volume_attributes: Strings,
     pub controller_publish_secret_ref: Option<SecretRef>,
+    pub controller_expand_secret_ref: Option<SecretRef>,
 }
 
 #[derive(Clone, Default, Deserialize, PartialEq)]
@@ -80,6 +82,8 @@ struct NodeSelector {
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeTerm {
     pub match_expressions: Vec<NodeRequirement>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub match_fields: Vec<NodeRequirement>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq)]
@@ -98,12 +102,22 @@ impl NodeTerm {
             operator: "In".into(),
             values: vec![value.clone()],
         };
-        Self { match_expressions: labels.iter().map(requirement).collect() }
+        Self { match_expressions: labels.iter().map(requirement).collect(), ..Self::default() }
     }
 
     /// An empty term selects nothing.
     pub fn matches(&self, labels: &Strings) -> bool {
         !self.match_expressions.is_empty() && self.match_expressions.iter().all(|wanted| wanted.matches(labels))
+    }
+
+    /// Like [`matches`](Self::matches), for a node whose name is known.
+    pub fn selects(&self, node: &str, labels: &Strings) -> bool {
+        if self.match_fields.is_empty() {
+            return self.matches(labels);
+        }
+        let fields = Strings::from([("metadata.name".into(), node.into())]);
+        self.match_fields.iter().all(|wanted| wanted.matches(&fields))
+            && self.match_expressions.iter().all(|wanted| wanted.matches(labels))
     }
 }
 

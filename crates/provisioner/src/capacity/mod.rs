@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use cluster::view::{Class, NodeTerm, Strings};
-use cluster::{Api, Cache, Change, Id, Pass, Queue, Setback, Urgency, Watch, kind};
+use cluster::{Api, Cache, Change, Id, Pass, Queue, Selection, Setback, Urgency, Watch, kind};
 use csi::v1::{GetCapacityRequest, Topology};
 use object::{Object, Published};
 use prometheus::IntGauge;
@@ -112,7 +112,8 @@ impl<'a> Publisher<'a> {
         let api = term.api.with_rate(cluster::rate(flags.kube_api_capacity_qps, flags.kube_api_capacity_burst));
         let labels = object::labels(term.driver.name(), context.settings.node.as_deref());
         let selector: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let watch = Watch { namespace: namespace.clone(), labels: selector.join(","), ..Watch::default() };
+        let watch =
+            Watch::of(Selection { namespace: namespace.clone(), labels: selector.join(","), ..Selection::default() });
         let segments = context.queues.segments.clone();
         let on_change = move |change: Change<Published>| {
             if change.touches(|object| &object.slot) {

@@ -117,7 +117,12 @@ impl Context<'_> {
     async fn was_announced(&self, entry: &Entry) -> Result<bool> {
         let (fields, mut found) =
             (format!("involvedObject.uid={},reason={}", entry.claim.uid, super::save::SUCCEEDED), false);
-        match self.term.api.list(&entry.claim.namespace, &fields, |_: Event| found = true).await {
+        match self
+            .term
+            .api
+            .list(cluster::Selection::fields(&entry.claim.namespace, fields), |_: Event| found = true)
+            .await
+        {
             Err(error) if !error.is_forbidden() => Err(error.into()),
             _ => Ok(found),
         }

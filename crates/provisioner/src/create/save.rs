@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Context as _, Error, Result, anyhow};
 use cluster::view::Volume;
-use cluster::{Api, Subject, fingerprint, kind};
+use cluster::{Api, Selection, Subject, fingerprint, kind};
 use csi::v1::DeleteVolumeRequest;
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -120,7 +120,7 @@ impl HandleScan {
                 let found = migration::as_csi(&volume.metadata, &volume.spec);
                 handles.extend(found.map(|found| fingerprint(found.source.volume_handle.as_str())));
             };
-            api.list("", "", note).await?;
+            api.list(Selection::default(), note).await?;
             *scan = Some((began, handles));
         }
         Ok(scan.as_ref().is_some_and(|(_, handles)| handles.contains(&fingerprint(handle))))

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use cluster::names::is_subdomain;
 use cluster::view::{SecretRef, Strings};
 use cluster::{Id, Subject, access, kind};
 use csi::v1::{CapacityRange, CreateVolumeRequest, VolumeCapability};
@@ -12,7 +13,7 @@ use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::secrets::{Tokens, is_subdomain};
+use crate::secrets::Tokens;
 use crate::source::Source;
 use crate::topology::{Placement, Terms};
 

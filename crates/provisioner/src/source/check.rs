@@ -2,10 +2,12 @@
 
 use anyhow::{Context, Result, ensure};
 use cluster::quantity;
-use cluster::view::{Claim, Class, Meta, ObjectRef, Snapshot, SnapshotContent, Volume};
+use cluster::view::{Claim, Class, Meta, ObjectRef, Volume};
 use sidecar::flags::boolean;
+use snapshots::RESTORE_FINALIZER;
+use snapshots::api::{VolumeSnapshot, VolumeSnapshotContent};
 
-use super::protect::{CLONE_FINALIZER, SNAPSHOT_FINALIZER};
+use super::protect::CLONE_FINALIZER;
 
 const ALLOW_MODE_CHANGE: &str = "snapshot.storage.kubernetes.io/allow-volume-mode-change";
 
@@ -26,8 +28,13 @@ pub(super) fn original_volume(volume: &Volume, original: &Claim, copy: &Claim, c
     Ok(csi.volume_handle.clone())
 }
 
-pub(super) fn snapshot(snapshot: &Snapshot, content: &SnapshotContent, copy: &Claim, class: &Class) -> Result<String> {
-    still_there(&snapshot.metadata, SNAPSHOT_FINALIZER)?;
+pub(super) fn snapshot(
+    snapshot: &VolumeSnapshot,
+    content: &VolumeSnapshotContent,
+    copy: &Claim,
+    class: &Class,
+) -> Result<String> {
+    still_there(&snapshot.metadata, RESTORE_FINALIZER)?;
     ensure!(content.spec.volume_snapshot_ref.id() == snapshot.metadata.id(), "its content belongs to another snapshot");
     same_driver(&content.spec.driver, class)?;
     ensure!(snapshot.status.ready_to_use == Some(true), "it is not ready");
@@ -35,7 +42,7 @@ pub(super) fn snapshot(snapshot: &Snapshot, content: &SnapshotContent, copy: &Cl
     content.status.snapshot_handle.clone().context("its content has no handle")
 }
 
-pub(super) fn volume_mode(content: &SnapshotContent, copy: &Claim) -> Result<()> {
+pub(super) fn volume_mode(content: &VolumeSnapshotContent, copy: &Claim) -> Result<()> {
     if let (Some(from), Some(to)) = (&content.spec.source_volume_mode, &copy.spec.volume_mode) {
         let allowed = content.metadata.annotation(ALLOW_MODE_CHANGE).map(boolean) == Some(Ok(true));
         ensure!(from == to || allowed, "going from {from} to {to} needs {ALLOW_MODE_CHANGE} on its content");

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
 use cluster::kind::{self, Kind};
-use cluster::view::{Claim, Class, Snapshot, SnapshotContent, Volume};
+use cluster::view::{Claim, Class, Volume};
 use cluster::{Cache, Pass, Queue, Term, Watch, fingerprint};
 use csi::Capability;
 use csi::v1::VolumeContentSource;
@@ -17,6 +17,7 @@ use csi::v1::volume_content_source::{SnapshotSource, Type, VolumeSource};
 use grant::Grants;
 pub(crate) use protect::CLONE_FINALIZER;
 use serde::{Deserialize, Serialize};
+use snapshots::api::{VolumeSnapshot, VolumeSnapshotContent};
 use tokio::sync::RwLock;
 
 use crate::context::Context;
@@ -86,7 +87,7 @@ pub(crate) struct Sources {
     /// Present with the gate that allows other namespaces.
     grants: Option<Grants>,
     /// Only wakes claims, and is opened when the first one has to wait for a snapshot.
-    snapshots: OnceCell<Cache<Snapshot, u64>>,
+    snapshots: OnceCell<Cache<VolumeSnapshot, u64>>,
     /// Held for writing while a finalizer is removed, so that no new copy counts on that finalizer.
     protection: RwLock<()>,
 }
@@ -151,7 +152,7 @@ impl Context<'_> {
         let group = claim.data_source().and_then(|named| named.api_group.as_deref());
         ensure!(group == Some(SNAPSHOT_GROUP), "its apiGroup must be {SNAPSHOT_GROUP}");
         self.require(Capability::CreateDeleteSnapshot, "CREATE_DELETE_SNAPSHOT")?;
-        let snapshot: Snapshot = self.term.api.get(source.target()).await?.context("it does not exist")?;
+        let snapshot: VolumeSnapshot = self.term.api.get(source.target()).await?.context("it does not exist")?;
         let content = self.content_of(&snapshot).await?.context("it has no content yet")?;
         let handle = check::snapshot(&snapshot, &content, claim, class)?;
         if self.settings.flags.prevent_volume_mode_conversion {
@@ -161,7 +162,7 @@ impl Context<'_> {
         Ok(handle)
     }
 
-    async fn content_of(&self, snapshot: &Snapshot) -> Result<Option<SnapshotContent>> {
+    async fn content_of(&self, snapshot: &VolumeSnapshot) -> Result<Option<VolumeSnapshotContent>> {
         match snapshot.status.bound_volume_snapshot_content_name.as_deref() {
             None | Some("") => Ok(None),
             Some(name) => Ok(self.term.api.get(kind::SNAPSHOT_CONTENT.named(name)).await?),
@@ -169,7 +170,7 @@ impl Context<'_> {
     }
 
     fn watch_snapshots(&self) {
-        let progress = |Snapshot { status, .. }| {
+        let progress = |VolumeSnapshot { status, .. }| {
             Some(fingerprint((status.ready_to_use, status.bound_volume_snapshot_content_name)))
         };
         let claims = self.queues.claims.clone();

@@ -1,23 +1,24 @@
 //! The finalizers that keep a source for as long as a claim or a journal entry is to be copied from it.
 
 use anyhow::{Context as _, Result};
-use cluster::view::{Meta, Snapshot};
-use cluster::{ApiError, Change, Id, Pass, Queue, Setback, Urgency};
+use cluster::view::Meta;
+use cluster::{ApiError, Change, Id, Pass, Queue, Selection, Setback, Urgency, set_finalizer};
 use csi::Capability;
 use serde_json::Value;
+use snapshots::RESTORE_FINALIZER;
+use snapshots::api::VolumeSnapshot;
 
 use super::{Source, SourceKind, Sources};
 use crate::claim::Tracked;
 use crate::context::Context;
 
 pub(crate) const CLONE_FINALIZER: &str = "provisioner.storage.kubernetes.io/cloning-protection";
-pub(super) const SNAPSHOT_FINALIZER: &str = "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection";
 
 impl SourceKind {
     fn finalizer(self) -> &'static str {
         match self {
             Self::PersistentVolumeClaim => CLONE_FINALIZER,
-            Self::VolumeSnapshot => SNAPSHOT_FINALIZER,
+            Self::VolumeSnapshot => RESTORE_FINALIZER,
         }
     }
 }
@@ -101,8 +102,8 @@ impl Context<'_> {
 
     /// Another driver's snapshot is left to its own provisioner, whose journal we cannot see.
     async fn releasable_snapshot(&self, source: &Source) -> Result<Option<Id>> {
-        let snapshot = self.term.api.get::<Snapshot>(source.target()).await?;
-        let Some(snapshot) = snapshot.filter(|snapshot| snapshot.metadata.has_finalizer(SNAPSHOT_FINALIZER)) else {
+        let snapshot = self.term.api.get::<VolumeSnapshot>(source.target()).await?;
+        let Some(snapshot) = snapshot.filter(|snapshot| snapshot.metadata.has_finalizer(RESTORE_FINALIZER)) else {
             return Ok(None);
         };
         let is_ours =
@@ -120,27 +121,17 @@ impl Context<'_> {
         if interval.is_zero() || !self.takes_snapshots() {
             return;
         }
-        let review = |Snapshot { metadata, .. }| {
-            if metadata.has_finalizer(SNAPSHOT_FINALIZER) {
+        let review = |VolumeSnapshot { metadata, .. }| {
+            if metadata.has_finalizer(RESTORE_FINALIZER) {
                 Source::at(SourceKind::VolumeSnapshot, &metadata.id()).review(&self.queues.sources);
             }
         };
         let sweep = async || {
             // Many clusters have no snapshot API, and many drivers may not list.
-            if let Err(error) = self.term.api.background().list("", "", review).await {
+            if let Err(error) = self.term.api.background().list(Selection::default(), review).await {
                 log::debug!(err:% = error; "Cannot sweep snapshots");
             }
         };
         self.term.repeat(interval, sweep).await;
     }
-}
-
-/// Returns whether that changed anything.
-fn set_finalizer(object: &mut Value, finalizer: &str, present: bool) -> bool {
-    let mut finalizers = object["metadata"]["finalizers"].as_array().cloned().unwrap_or_default();
-    let was_present = finalizers.contains(&finalizer.into());
-    finalizers.retain(|other| other != finalizer);
-    finalizers.extend(present.then(|| finalizer.into()));
-    object["metadata"]["finalizers"] = finalizers.into();
-    was_present != present
 }

@@ -18,7 +18,7 @@ type Keys = Vec<String>;
 pub(crate) enum Nodes {
     Unused,
     Local { name: String, term: Strings },
-    Watched(Watched),
+    Watched(Box<Watched>),
 }
 
 pub(crate) struct Watched {
@@ -56,7 +56,7 @@ impl Nodes {
             let topology = term.insist("ask the driver about this node", ask).await.accessible_topology;
             Self::Local { name: name.into(), term: topology.unwrap_or_default().segments }
         } else if needed {
-            Self::Watched(Watched::open(term, queues))
+            Self::Watched(Watched::open(term, queues).into())
         } else {
             Self::Unused
         }

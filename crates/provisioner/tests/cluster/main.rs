@@ -14,12 +14,9 @@ mod topology;
 
 use csi::v1::{CreateVolumeRequest, DeleteVolumeRequest};
 use serde_json::{Value, json};
-use testkit::{Process, World};
+use testkit::{NO_RETRIES, Process, QUICK_RETRIES, World};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_csi-provisioner");
-/// With this, only a wake-up can explain a second attempt.
-const NO_RETRIES: &str = "--retry-interval-start=1h --retry-interval-max=1h";
-const QUICK_RETRIES: &str = "--retry-interval-start=100ms --retry-interval-max=200ms";
 const FAILED: &str = "ProvisioningFailed";
 const FINALIZER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
 const LEASES: &str = "leases.coordination.k8s.io";

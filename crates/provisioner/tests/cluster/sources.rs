@@ -1,22 +1,22 @@
 use csi::Code;
 use csi::v1::volume_content_source::Type;
-use testkit::{PV, PVC, eventually, never, over};
+use testkit::{CONTENT, PV, PVC, SNAPSHOT, eventually, never, over};
 
 use super::*;
 
-const SNAPSHOT: &str = "VolumeSnapshot";
 const PROTECTION: &str = "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection";
 
 /// Returns the claim fields that restore it.
 pub fn snapshot(w: &World, name: &str, ready: bool) -> Value {
-    let status = json!({"boundVolumeSnapshotContentName": w.unique(name), "readyToUse": ready, "restoreSize": "1Gi"});
-    let uid = w.create(SNAPSHOT, name, json!({"status": status}))["metadata"]["uid"].take();
-    let spec = json!({"driver": w.driver_name(), "sourceVolumeMode": "Filesystem", "volumeSnapshotRef": {"namespace": w.namespace, "name": name, "uid": uid}});
-    w.create(
-        "VolumeSnapshotContent",
-        &w.unique(name),
-        json!({"spec": spec, "status": {"snapshotHandle": format!("snap-{name}")}}),
-    );
+    let (uid, content) = (w.snapshot(name, "origin", json!({})), w.unique(name));
+    let status = json!({"boundVolumeSnapshotContentName": content, "readyToUse": ready, "restoreSize": "1Gi"});
+    w.patch(SNAPSHOT, &format!("{name}/status"), json!({"status": status}));
+    let spec = json!({
+        "driver": w.driver_name(), "deletionPolicy": "Delete", "source": {"volumeHandle": "origin"},
+        "sourceVolumeMode": "Filesystem", "volumeSnapshotRef": {"namespace": w.namespace, "name": name, "uid": uid},
+    });
+    w.create(CONTENT, &content, json!({"spec": spec}));
+    w.patch(CONTENT, &format!("{content}/status"), json!({"status": {"snapshotHandle": format!("snap-{name}")}}));
     json!({"spec": {"dataSource": {"apiGroup": "snapshot.storage.k8s.io", "kind": SNAPSHOT, "name": name}}})
 }
 
@@ -75,7 +75,7 @@ fn a_restore_wakes_when_its_snapshot_is_ready() {
     let _provisioner = w.start(NO_RETRIES);
     w.claim("data", snapshot(&w, "backup", false));
     w.wait_for_event("data", FAILED, "it is not ready");
-    w.patch(SNAPSHOT, "backup", json!({"status": {"readyToUse": true}}));
+    w.patch(SNAPSHOT, "backup/status", json!({"status": {"readyToUse": true}}));
     w.bound("data");
     assert_eq!(last_source(&w), "snap-backup");
 }
@@ -102,7 +102,7 @@ fn the_sweep_releases_only_our_drivers_snapshots() {
         snapshot(&w, name, true);
         w.patch(SNAPSHOT, name, json!({"metadata": {"finalizers": [PROTECTION]}}));
     }
-    w.patch("VolumeSnapshotContent", &w.unique("theirs"), json!({"spec": {"driver": "other"}}));
+    w.patch(CONTENT, &w.unique("theirs"), json!({"spec": {"driver": "other"}}));
     let _provisioner = w.start("");
     eventually("ours is released", || !is_protected(&w, "ours"));
     never("released another driver's snapshot", || !is_protected(&w, "theirs"));
@@ -117,7 +117,7 @@ fn a_restore_needs_only_get_and_checks_the_volume_mode() {
     w.wait_for_event("data", FAILED, "from Filesystem to Block");
     let consent =
         json!({"metadata": {"annotations": {"snapshot.storage.kubernetes.io/allow-volume-mode-change": "true"}}});
-    w.patch("VolumeSnapshotContent", &w.unique("backup"), consent);
+    w.patch(CONTENT, &w.unique("backup"), consent);
     w.bound("data");
 }
 

@@ -9,13 +9,15 @@ use super::boolean;
 pub enum Gate {
     /// Off unless it or `AllAlpha` is set.
     Alpha(&'static str),
+    /// Off unless it or `AllBeta` is set.
+    Beta(&'static str),
     /// On unless it is turned off.
     Stable(&'static str),
 }
 
 impl Gate {
     fn name(self) -> &'static str {
-        let (Self::Alpha(name) | Self::Stable(name)) = self;
+        let (Self::Alpha(name) | Self::Beta(name) | Self::Stable(name)) = self;
         name
     }
 }
@@ -74,9 +76,14 @@ impl FeatureGates {
         Self(gates)
     }
 
+    pub fn is_set(&self, gate: Gate) -> bool {
+        self.0.contains_key(gate.name())
+    }
+
     pub fn enabled(&self, gate: Gate) -> bool {
         self.0.get(gate.name()).copied().unwrap_or(match gate {
             Gate::Alpha(_) => self.0.get("AllAlpha") == Some(&true),
+            Gate::Beta(_) => self.0.get("AllBeta") == Some(&true),
             Gate::Stable(_) => true,
         })
     }

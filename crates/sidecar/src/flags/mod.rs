@@ -45,15 +45,21 @@ pub(crate) struct Common {
     version: bool,
 }
 
-pub(crate) struct Parsed<O> {
+pub struct Parsed<O> {
     pub options: O,
-    pub common: Common,
+    pub(crate) common: Common,
     pub warnings: Vec<String>,
+}
+
+impl<O> Parsed<O> {
+    pub fn map<P>(self, change: impl FnOnce(O) -> P) -> Parsed<P> {
+        Parsed { options: change(self.options), common: self.common, warnings: self.warnings }
+    }
 }
 
 /// A command line that ends the program before it starts.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Exit {
+pub enum Exit {
     Answered(String),
     Refused(String),
 }
@@ -84,11 +90,23 @@ impl From<clap::Error> for Exit {
     }
 }
 
-pub(crate) fn parse<O: Options>(words: &[String]) -> Result<Parsed<O>, Exit> {
+/// A program's flags, with those that all programs have.
+pub fn command<O: Options>() -> Command {
     let about = O::command().get_about().cloned().unwrap_or_default();
-    let command = Common::augment_args(O::command()).about(about).args_override_self(true).mut_args(go_boolean);
+    Common::augment_args(O::command()).about(about).args_override_self(true).mut_args(go_boolean)
+}
+
+/// Whether a flag takes the next word as its value. Nothing if the program does not know it.
+pub fn takes_value<O: Options>(name: &str) -> Option<bool> {
+    syntax::<O>(&command::<O>()).takes_value(name)
+}
+
+/// The first word is the program's name.
+pub fn parse<O: Options>(words: &[String]) -> Result<Parsed<O>, Exit> {
+    let command = command::<O>();
     let (program, words) = words.split_first().map_or(("", words), |(program, rest)| (program, rest));
-    let (flags, warnings) = normalise::<O>(&command, words)?;
+    let normalised = syntax::<O>(&command).normalise(words);
+    let (flags, warnings) = normalised.map_err(|cause| Exit::Refused(format!("error: {cause}")))?;
     let matches = command.no_binary_name(true).try_get_matches_from(flags)?;
     let common = Common::from_arg_matches(&matches)?;
     if common.version {
@@ -97,9 +115,14 @@ pub(crate) fn parse<O: Options>(words: &[String]) -> Result<Parsed<O>, Exit> {
     Ok(Parsed { options: O::from_arg_matches(&matches)?, common, warnings })
 }
 
-fn normalise<O: Options>(command: &Command, words: &[String]) -> Result<(Vec<String>, Vec<String>), Exit> {
-    let syntax = words::Syntax { command, retired: O::RETIRED, reads_past_stray_words: O::READS_PAST_STRAY_WORDS };
-    syntax.normalise(words).map_err(|cause| Exit::Refused(format!("error: {cause}")))
+fn syntax<O: Options>(command: &Command) -> words::Syntax<'_> {
+    words::Syntax { command, retired: O::RETIRED, reads_past_stray_words: O::READS_PAST_STRAY_WORDS }
+}
+
+/// An environment variable that the flag `needed_by` cannot do without.
+pub fn variable(name: &str, needed_by: &str) -> anyhow::Result<String> {
+    let value = std::env::var(name).ok().filter(|value| !value.is_empty());
+    value.ok_or_else(|| anyhow::anyhow!("{needed_by} needs the environment variable {name}"))
 }
 
 /// Lets a switch be given as `--flag=false`.

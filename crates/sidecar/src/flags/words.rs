@@ -80,10 +80,21 @@ impl Syntax<'_> {
             }
             None => (given, None),
         };
-        let arg = self.command.get_arguments().find(|arg| arg.get_long() == Some(name));
-        let arg = arg.ok_or_else(|| format!("unknown flag --{given}; see --help"))?;
-        flags.push(format!("--{name}={}", value(arg.is_require_equals_set())?));
+        let takes_value = self.takes_value(name).ok_or_else(|| format!("unknown flag --{given}; see --help"))?;
+        flags.push(format!("--{name}={}", value(!takes_value)?));
         Ok(warning)
+    }
+
+    pub fn takes_value(&self, name: &str) -> Option<bool> {
+        match self.retirement(name) {
+            Some(Renamed(_, name)) => self.takes_value(name),
+            Some(retired) => Some(matches!(retired, Valued(_))),
+            None => self
+                .command
+                .get_arguments()
+                .find(|arg| arg.get_long() == Some(name))
+                .map(|arg| !arg.is_require_equals_set()),
+        }
     }
 
     fn retirement(&self, given: &str) -> Option<Retired> {

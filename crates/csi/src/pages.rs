@@ -1,0 +1,60 @@
+//! Listings that come a page at a time.
+
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+
+use tonic::Code;
+
+use crate::v1::{ListSnapshotsRequest, ListVolumesRequest, list_snapshots_response, list_volumes_response};
+use crate::{Driver, Failure, Rpc};
+
+pub trait Paged: Rpc + Clone {
+    type Entry;
+
+    fn starting_at(self, token: String) -> Self;
+
+    /// The entries, and the token of the next page.
+    fn open(page: Self::Reply) -> (Vec<Self::Entry>, String);
+}
+
+impl Paged for ListVolumesRequest {
+    type Entry = list_volumes_response::Entry;
+
+    fn starting_at(self, starting_token: String) -> Self {
+        Self { starting_token, ..self }
+    }
+
+    fn open(page: Self::Reply) -> (Vec<Self::Entry>, String) {
+        (page.entries, page.next_token)
+    }
+}
+
+impl Paged for ListSnapshotsRequest {
+    type Entry = list_snapshots_response::Entry;
+
+    fn starting_at(self, starting_token: String) -> Self {
+        Self { starting_token, ..self }
+    }
+
+    fn open(page: Self::Reply) -> (Vec<Self::Entry>, String) {
+        (page.entries, page.next_token)
+    }
+}
+
+impl Driver {
+    /// Each page has a deadline of its own.
+    pub async fn list<R: Paged>(&self, request: R, mut each: impl FnMut(R::Entry)) -> Result<(), Failure> {
+        let (mut token, mut followed, hasher) = (String::new(), HashSet::new(), RandomState::new());
+        loop {
+            let (entries, next) = R::open(self.call(request.clone().starting_at(token)).await.done()?);
+            entries.into_iter().for_each(&mut each);
+            if next.is_empty() {
+                return Ok(());
+            }
+            if !followed.insert(hasher.hash_one(&next)) {
+                return Err(Failure::local(Code::Internal, "the driver's pages go round in a circle"));
+            }
+            token = next;
+        }
+    }
+}

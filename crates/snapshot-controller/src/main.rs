@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    sidecar::main(outrigger_snapshot_controller::run)
+}
