@@ -1,8 +1,6 @@
-# The local driver with Outrigger's sidecars, for a cluster of one node.
+# The snapshot CRDs and controller, and the local driver with Outrigger's sidecars, for a cluster of one node.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-namespace: outrigger
 resources:
-  - driver.yaml
-  - pod.yaml
-  - rbac.yaml
+  - snapshot-controller
+  - local-driver

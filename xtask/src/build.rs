@@ -10,12 +10,17 @@ use serde_json::Value;
 
 pub const DIST: &str = "target/dist";
 /// Each program's file name, which is upstream's, and its package.
-pub const PROGRAMS: [(&str, &str); 5] = [
+pub const PROGRAMS: [(&str, &str); 10] = [
     ("csi-attacher", "outrigger-attacher"),
+    ("csi-external-health-monitor-controller", "outrigger-health-monitor"),
     ("csi-node-driver-registrar", "outrigger-registrar"),
     ("csi-provisioner", "outrigger-provisioner"),
+    ("csi-resizer", "outrigger-resizer"),
+    ("csi-snapshotter", "outrigger-snapshotter"),
     ("livenessprobe", "outrigger-livenessprobe"),
     ("local-driver", "outrigger-local-driver"),
+    ("outrigger", "outrigger"),
+    ("snapshot-controller", "outrigger-snapshot-controller"),
 ];
 
 pub fn cargo() -> Command {

@@ -8,18 +8,17 @@ use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::Command;
 
 use anyhow::{Context, Result};
-use testkit::{ControlPlane, Network, Process, Signal, eventually, free_port, http_get, sha256};
+use testkit::{ControlPlane, Network, Process, Signal, eventually, http_get, sha256};
 
+use crate::form::{CONTROLLERS, Form, start_node_program};
 use crate::{build, demo};
 
 const LIST: &str = "xtask/hot-functions.txt";
 const HEADING: &str =
     "# Written by `cargo xtask layout`: what the node programs run, then what else the controllers run.\n";
-/// The node programs come first, so that the controllers' functions do not come between theirs.
-const GROUPS: [[&str; 2]; 2] = [["csi-node-driver-registrar", "livenessprobe"], ["csi-provisioner", "csi-attacher"]];
+const NODE_PROGRAMS: [&str; 2] = ["csi-node-driver-registrar", "livenessprobe"];
 
 pub fn linker_flags() -> Result<Vec<String>> {
     let list = fs::read_to_string(LIST)?;
@@ -64,31 +63,32 @@ pub fn record() -> Result<()> {
         fs::write(dir.join(name), format!("#!/bin/sh\nexec {tracer} '{}/{name}' \"$@\"\n", programs.display()))?;
         fs::set_permissions(dir.join(name), Permissions::from_mode(0o755))?;
     }
-    let mut running = demo::start(&plane, dir, &dir.join("volumes"))?;
-    demo::live(&plane.admin, &dir.join("volumes"))?;
-    running.extend(exercise_node_programs(&plane)?);
-    for mut process in running.into_iter().rev() {
-        process.signal(Signal::TERM);
-        process.wait();
+    demo::prepare(&plane);
+    let _driver = demo::start_driver(&plane, &programs)?;
+    for form in [Form::Separate, Form::AllInOne] {
+        let running = demo::start(&plane, dir, form)?;
+        demo::live(&plane)?;
+        running.into_iter().for_each(finish);
+    }
+    for name in NODE_PROGRAMS {
+        let (process, port) = start_node_program(&plane, &dir.join(name), &demo::socket(&plane))?;
+        eventually("it is healthy", || matches!(http_get(port, "/healthz"), Some((200, _))));
+        finish(process);
     }
     write_list(dir)
 }
 
-fn exercise_node_programs(plane: &ControlPlane) -> Result<Vec<Process>> {
-    let (dir, registration) = (plane.sandbox.dir(), ["--kubelet-registration-path=/x", "--plugin-registration-path=."]);
-    let exercise = |(name, flags): (&str, &[&str])| {
-        let (port, mut command) = (free_port(), Command::new(dir.join(name)));
-        command.arg("--csi-address").arg(dir.join("csi.sock")).arg(format!("--http-endpoint=localhost:{port}"));
-        let process = plane.sandbox.spawn(command.args(flags).current_dir(dir))?;
-        eventually("it is healthy", || matches!(http_get(port, "/healthz"), Some((200, _))));
-        Ok(process)
-    };
-    GROUPS[0].into_iter().zip([&registration[..], &[]]).map(exercise).collect()
+/// Valgrind writes its record when the program ends by itself.
+fn finish(mut process: Process) {
+    process.signal(Signal::TERM);
+    process.wait();
 }
 
 fn write_list(dir: &Path) -> Result<()> {
     let (mut listed, mut groups) = (BTreeSet::new(), Vec::new());
-    for programs in GROUPS {
+    let controllers: Vec<_> = CONTROLLERS.iter().map(|(name, _)| *name).chain(["outrigger"]).collect();
+    // The node programs come first, so that the controllers' functions do not come between theirs.
+    for programs in [&NODE_PROGRAMS[..], &controllers] {
         let mut names = BTreeSet::new();
         for program in programs {
             let calls = fs::read_to_string(dir.join(format!("{program}.calls")))?;

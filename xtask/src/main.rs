@@ -2,12 +2,14 @@
 
 mod bench;
 mod build;
+mod crds;
 mod demo;
 mod e2e;
+mod form;
 mod images;
 mod layout;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
@@ -35,14 +37,9 @@ enum Task {
     /// Record anew which functions run, for the linker to keep together (needs valgrind)
     Layout,
     /// Measure speed and memory
-    Bench {
-        suite: bench::Suite,
-        /// The absolute path of a folder of programs to compare with
-        other: Option<PathBuf>,
-        /// The number of volumes
-        #[arg(long)]
-        count: Option<usize>,
-    },
+    Bench(bench::Options),
+    /// Write the snapshot CRDs into deploy/crds
+    Crds,
     /// Run Pods on our images, on a real node in private namespaces (Linux, root)
     E2e {
         /// Leave the node running until Ctrl-C
@@ -54,6 +51,7 @@ enum Task {
 }
 
 fn main() -> Result<()> {
+    let origin = std::env::current_dir()?;
     std::env::set_current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."))?;
     match Task::parse() {
         Task::Demo { keep } => demo::run(keep),
@@ -61,7 +59,8 @@ fn main() -> Result<()> {
         Task::Dist => build::dist(),
         Task::Images => images::build_all(),
         Task::Layout => layout::record(),
-        Task::Bench { suite, other, count } => bench::run(suite, other, count),
+        Task::Bench(options) => bench::run(&options, &origin),
+        Task::Crds => crds::write(),
         Task::E2e { keep, inside: false } => e2e::run(keep),
         Task::E2e { keep, inside: true } => e2e::run_inside(keep),
     }
@@ -71,7 +70,18 @@ fn test(arguments: &[String]) -> Result<()> {
     testkit::binaries::CONTROL_PLANE.into_iter().try_for_each(|name| testkit::binaries::find(name).map(drop))?;
     // Most tests wait for other processes, so more of them can run than there are cores.
     let threads = std::env::var("RUST_TEST_THREADS").unwrap_or_else(|_| "4".into());
-    run(build::cargo().args(["test", "--workspace", "--locked"]).args(arguments).env("RUST_TEST_THREADS", threads))
+    let test = |selection: &[&str]| {
+        let mut command = build::cargo();
+        command
+            .args(["test", "--workspace", "--locked"])
+            .args(selection)
+            .args(arguments)
+            .env("RUST_TEST_THREADS", &threads);
+        command
+    };
+    run(&mut test(&[]))?;
+    println!("The controllers' tests again, each through `outrigger run`:");
+    run(test(&["--test", "cluster"]).env(testkit::ALL_IN_ONE, "1"))
 }
 
 fn run(command: &mut Command) -> Result<()> {

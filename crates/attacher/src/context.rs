@@ -71,26 +71,32 @@ impl<'a> Context<'a> {
             record_queue,
             notes,
         };
-        context.attachments.synced().await;
-        context.volumes.synced().await;
         if let Some(node_ids) = &context.node_ids {
             node_ids.synced().await;
         }
         context
     }
 
+    /// An attach reads its volume live, so it can begin while the lists are still coming in.
     pub async fn run(&self) {
-        log::info!("Serving attachments");
         let (term, workers) = (self.term, self.options.worker_threads);
-        tokio::join!(
-            self.queue.run(term, workers, async |pass| self.serve(pass).await),
-            self.volume_queue.run(term, workers, async |pass| self.release_volume(pass).await),
-            self.record_queue.run(term, 1, async |pass| self.add_record(pass).await),
-            self.watch_for_drift(),
-        );
+        let upkeep = async {
+            term.unless_stopping(async { tokio::join!(self.attachments.synced(), self.volumes.synced()) }).await?;
+            log::info!("Serving attachments");
+            Some(tokio::join!(
+                self.volume_queue.run(term, workers, async |pass| self.release_volume(pass).await),
+                self.record_queue.run(term, 1, async |pass| self.add_record(pass).await),
+                self.watch_for_drift(),
+            ))
+        };
+        tokio::join!(self.queue.run(term, workers, async |pass| self.serve(pass).await), upkeep);
     }
 
     async fn serve(&self, pass: &Pass) -> Result<(), Setback> {
+        // A detach may have to learn from the cache which volume is meant.
+        if self.attachments.get(&pass.key).is_some_and(|found| found.ours.as_ref().is_some_and(|ours| ours.deleting)) {
+            self.volumes.synced().await;
+        }
         let (id, Some(tracked)) = (&pass.key, self.attachments.get(&pass.key)) else {
             self.forget(&pass.key);
             return Ok(());

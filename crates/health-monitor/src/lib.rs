@@ -110,7 +110,7 @@ impl Controller for Monitor<'_> {
         );
         let queue = (!can(Capability::ListVolumes)).then(|| Queue::new("csi-monitor-pv-queue"));
         let Some(context) = term.unless_stopping(self.open(term, queue.clone())).await else { return Ok(()) };
-        log::info!("Watching the health of volumes");
+        log::info!("Serving health checks");
         let checks = async {
             match &queue {
                 Some(queue) => context.check_each(queue).await,

@@ -53,7 +53,7 @@ pub(crate) struct Queues {
 }
 
 impl<'a> Context<'a> {
-    /// Returns once everything that decisions rest on has been read.
+    /// Returns once a plain new claim can be served. The long lists are still coming in then.
     pub async fn open(provisioner: &'a Provisioner<'a>, term: &'a Term) -> Self {
         let Provisioner { settings, journal, identity, .. } = provisioner;
         let [claims, volumes, sources, segments] = ["claims", "volumes", "sources", "csitopology"].map(Queue::new);
@@ -77,31 +77,40 @@ impl<'a> Context<'a> {
             queues,
             nodes,
         };
-        tokio::join!(context.synced(), journal.load(term), context.check_patch_permission());
+        tokio::join!(
+            context.classes.synced(),
+            context.nodes.synced(),
+            journal.load(term),
+            context.check_patch_permission()
+        );
         context
     }
 
-    async fn synced(&self) {
+    pub async fn synced(&self) {
         self.claims.synced().await;
-        self.classes.synced().await;
         self.volumes.synced().await;
         OptionFuture::from(self.attachments.as_ref().map(Cache::synced)).await;
-        self.nodes.synced().await;
     }
 
     pub async fn run(&self) -> Result<()> {
-        log::info!("Serving claims");
         let (term, flags, queues) = (self.term, &self.settings.flags, &self.queues);
-        let work = async {
-            tokio::join!(
-                queues.claims.run(term, flags.worker_threads, async |pass| self.serve_claim(pass).await),
+        let upkeep = async {
+            term.unless_stopping(self.synced()).await?;
+            log::info!("Serving claims");
+            Some(tokio::join!(
                 queues.volumes.run(term, flags.worker_threads, async |pass| self.tend_volume(pass).await),
                 queues
                     .sources
                     .run(term, flags.cloning_protection_threads, async |pass| self.release_source(pass).await),
-                self.journal.maintain(term, &queues.claims),
                 self.sweep_snapshots(),
                 term.repeat(PERMISSION_RECHECK, async || self.recheck_patch_permission().await),
+            ))
+        };
+        let work = async {
+            tokio::join!(
+                queues.claims.run(term, flags.worker_threads, async |pass| self.serve_claim(pass).await),
+                self.journal.maintain(term, &queues.claims),
+                upkeep,
             );
             self.journal.flush(term).await;
             Ok(())

@@ -1,6 +1,7 @@
 //! One term's caches and queue for one flavour, and the pass over one content.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Context as _, Error, Result, ensure};
 use cluster::view::{Strings, View};
@@ -83,8 +84,12 @@ impl<'a, F: Calls> Context<'a, F> {
             Step::Query => self.query(pass, &content).await,
         };
         match result {
-            Ok(()) => self.poll_if_unready(id),
+            Ok(()) => self.next_look(id),
             Err(error) if error.is::<Stale>() => Err(error.into()),
+            // A refusal can be what a deletion was waiting for.
+            Err(_) if self.contents.get(id).is_some_and(|now| self.step(id, &now) == Step::Release) => {
+                self.next_look(id)
+            }
             Err(error) => Err(self.show_error(id, &content, error).await),
         }
     }
@@ -93,10 +98,15 @@ impl<'a, F: Calls> Context<'a, F> {
         plan::step::<F>(content, self.attempts.is_in_doubt(id))
     }
 
-    fn poll_if_unready(&self, id: &Id) -> Result<(), Setback> {
-        let Some(content) = self.contents.get(id).filter(|content| !content.cut.ready) else { return Ok(()) };
+    /// After a step: one that is still called for is a poll, and any other follows at once.
+    fn next_look(&self, id: &Id) -> Result<(), Setback> {
+        let Some(content) = self.contents.get(id) else { return Ok(()) };
         let age = content.since.and_then(cluster::time::since).unwrap_or_default();
-        Err(Setback::wait(plan::poll_delay(age, self.term.backoff.max)))
+        match self.step(id, &content) {
+            Step::Nothing => Ok(()),
+            Step::Take | Step::Query => Err(Setback::wait(plan::poll_delay(age, self.term.backoff.max))),
+            Step::Unmark | Step::Delete | Step::Release => Err(Setback::wait(Duration::ZERO)),
+        }
     }
 
     /// A content that is ready stays so: whatever failed after that is only tidying up.

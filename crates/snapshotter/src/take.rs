@@ -153,8 +153,6 @@ impl<F: Calls> Context<'_, F> {
         if refusals >= REFUSALS_BEFORE_GIVING_UP && self.contents.get(id).is_some_and(|content| content.being_deleted) {
             self.report_doubt(id, "a call may have created it, and the driver has since refused to say");
             self.unmark(id).await?;
-            // The content may be ready to go now.
-            return Err(Stale.into());
         }
         Err(error)
     }

@@ -188,7 +188,7 @@ impl Client {
 pub(crate) fn merge(into: &mut Value, from: Value) {
     match from {
         Value::Object(fields) if into.is_object() => {
-            fields.into_iter().for_each(|(key, value)| merge(&mut into[key], value))
+            fields.into_iter().for_each(|(key, value)| merge(&mut into[key], value));
         }
         other => *into = other,
     }

@@ -4,7 +4,7 @@ use std::fs;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -29,7 +29,9 @@ pub enum Network {
 pub struct ControlPlane {
     pub admin: Client,
     pub admin_kubeconfig: PathBuf,
-    _processes: Vec<Process>,
+    server: Mutex<Process>,
+    server_flags: String,
+    _others: [Process; 2],
     pub sandbox: Sandbox,
 }
 
@@ -50,23 +52,38 @@ impl ControlPlane {
         let (server, token) = (format!("https://{address}:{port}"), write_credentials(sandbox.dir(), address)?);
         let admin = Client::new(server.clone(), &fs::read(sandbox.dir().join("ca.crt"))?, token.clone())?;
         let admin_kubeconfig = write_kubeconfig(sandbox.dir(), "admin", &server, &token)?;
-        let run = |name, flags: String| {
-            sandbox.spawn(Command::new(binaries::find(name)?).args(flags.split_whitespace()).current_dir(sandbox.dir()))
-        };
         // Sockets in the sandbox, because etcd asks for no credentials. It wants them named like addresses.
         let etcd = "--data-dir=etcd --listen-client-urls=unix://etcd:1 --advertise-client-urls=unix://etcd:1 \
                     --listen-peer-urls=unix://etcd:2 --initial-advertise-peer-urls=unix://etcd:2 --initial-cluster=default=unix://etcd:2";
-        let mut processes =
-            vec![run("etcd", etcd.into())?, run("kube-apiserver", server_flags(network, address, port))?];
-        wait_until_ready(&admin, &mut processes)?;
+        let server_flags = server_flags(network, address, port);
+        let (mut etcd, mut server) = (run(&sandbox, "etcd", etcd)?, run(&sandbox, "kube-apiserver", &server_flags)?);
+        wait_until_ready(&admin, &mut [&mut etcd, &mut server])?;
         let controllers = if network == Network::Loopback { STORAGE_CONTROLLERS } else { "*" };
         let manager = format!(
             "--kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=1000 --kube-api-burst=1000 \
              --root-ca-file=ca.crt --service-account-private-key-file=accounts.key --flex-volume-plugin-dir=flex \
              --controllers={controllers}"
         );
-        processes.push(run("kube-controller-manager", manager)?);
-        Ok(Self { admin, admin_kubeconfig, _processes: processes, sandbox })
+        let manager = run(&sandbox, "kube-controller-manager", &manager)?;
+        Ok(Self { admin, admin_kubeconfig, server: server.into(), server_flags, _others: [etcd, manager], sandbox })
+    }
+
+    /// Kills the API server, and returns when another is ready.
+    pub fn restart_server(&self) {
+        let mut server = self.server.lock().unwrap();
+        server.signal(crate::Signal::KILL);
+        server.wait();
+        *server = run(&self.sandbox, "kube-apiserver", &self.server_flags).unwrap();
+        wait_until_ready(&self.admin, &mut [&mut server]).unwrap();
+    }
+
+    pub fn server_cpu_seconds(&self) -> f64 {
+        self.server.lock().unwrap().cpu_seconds()
+    }
+
+    /// How many requests, other than watches, have come from service accounts.
+    pub fn requests_by_programs(&self) -> usize {
+        fs::read_to_string(self.sandbox.dir().join("audit.log")).unwrap_or_default().lines().count()
     }
 
     pub fn define_snapshot_kinds(&self) {
@@ -108,6 +125,10 @@ impl ControlPlane {
     }
 }
 
+fn run(sandbox: &Sandbox, name: &str, flags: &str) -> Result<Process> {
+    sandbox.spawn(Command::new(binaries::find(name)?).args(flags.split_whitespace()).current_dir(sandbox.dir()))
+}
+
 fn server_flags(network: Network, address: Ipv4Addr, port: u16) -> String {
     let placement = match network {
         Network::Loopback => "--endpoint-reconciler-type=none --disable-admission-plugins=ServiceAccount".into(),
@@ -120,11 +141,12 @@ fn server_flags(network: Network, address: Ipv4Addr, port: u16) -> String {
          --tls-cert-file=server.crt --tls-private-key-file=server.key --token-auth-file=tokens.csv --anonymous-auth=false \
          --authorization-mode=RBAC --service-account-issuer=outrigger --service-account-key-file=accounts.pub \
          --service-account-signing-key-file=accounts.key {placement} \
+         --audit-policy-file=audit.json --audit-log-path=audit.log --audit-log-maxsize=4000 \
          --feature-gates=CrossNamespaceVolumeDataSource=true,MutableCSINodeAllocatableCount=true"
     )
 }
 
-fn wait_until_ready(admin: &Client, processes: &mut [Process]) -> Result<()> {
+fn wait_until_ready(admin: &Client, processes: &mut [&mut Process]) -> Result<()> {
     let deadline = Instant::now() + START_LIMIT;
     while !matches!(admin.request("GET", "/readyz", &Value::Null), Ok((200, _))) {
         for process in &mut *processes {
@@ -148,7 +170,12 @@ fn write_credentials(dir: &Path, address: Ipv4Addr) -> Result<String> {
     let server =
         CertificateParams::new([address.to_string(), "localhost".into()])?.signed_by(&server_key, &authority)?;
     let token = crate::sha256(KeyPair::generate()?.serialized_der());
+    let audit = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"], "rules": [
+        {"level": "None", "verbs": ["watch"]},
+        {"level": "Metadata", "userGroups": ["system:serviceaccounts"]},
+    ]});
     for (name, text) in [
+        ("audit.json", audit.to_string()),
         ("ca.crt", authority.pem()),
         ("server.crt", server.pem()),
         ("server.key", server_key.serialize_pem()),

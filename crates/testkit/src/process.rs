@@ -105,6 +105,14 @@ impl Process {
         line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
     }
 
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap();
+        // User and system time, counted from the end of the name, which can hold spaces.
+        let ticks = stat.rsplit_once(')').unwrap().1.split_whitespace().skip(11).take(2);
+        let per_second = u32::try_from(rustix::param::clock_ticks_per_second()).unwrap();
+        ticks.map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / f64::from(per_second)
+    }
+
     pub fn open_files(&self) -> usize {
         fs::read_dir(format!("/proc/{}/fd", self.id())).unwrap().count()
     }

@@ -1,73 +1,154 @@
-//! The time to clear a backlog, with a driver that answers at once.
+//! The time to serve one claim, and to clear a backlog.
 
-use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use serde_json::json;
-use testkit::{PV, PVC, Process, Signal, VA, World, eventually, eventually_within};
+use serde_json::{Value, json};
+use testkit::{Backend, CONTENT, ControlPlane, GI, PV, PVC, Process, SNAPSHOT, Signal, VA, World, eventually_within};
 
-use super::{Figures, in_parallel};
+use super::{Figures, Set, changes_things, in_parallel, number, total};
 
-const WARM_UP: Duration = Duration::from_secs(3);
+const WARM_UP: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_mins(30);
+const QUIET: Duration = Duration::from_secs(1);
 
-pub fn backlog(folder: &Path, count: usize, flags: &str) -> Figures {
-    let (w, attaching) = (World::new(folder.join("csi-provisioner")), World::new(folder.join("csi-attacher")));
-    attaching.driver.backend().name = w.driver_name();
+/// From asking for a claim until the driver is called, and until its volume is saved.
+pub fn latency(set: &Set, count: usize) -> Figures {
+    let w = set.world();
     w.class(json!({}));
-    let (node, provisioner, attacher) = (w.node("a"), w.start(flags), attaching.start(flags));
+    let _running = set.start(&w, false, changes_things);
     sleep(WARM_UP);
-    let (volumes, published) = (|| w.driver.backend().volumes.len(), || attaching.driver.backend().published.len());
-    let all = |kind, pointer, value: &str| {
-        w.list(kind)
-            .iter()
-            .filter(|o| o.pointer(pointer).is_some_and(|found| found.to_string().contains(value)))
-            .count()
-            == count
+    let time = |n| {
+        sleep(QUIET / 2);
+        let (began, volume) = (Instant::now(), w.claim(&format!("c{n}"), json!({})));
+        let until = |done: &dyn Fn() -> bool| {
+            while !done() && began.elapsed() < PATIENCE {
+                sleep(Duration::from_micros(200));
+            }
+            began.elapsed().as_secs_f64() * 1000.0
+        };
+        [until(&|| w.driver.backend().volumes.len() > n), until(&|| !w.get(PV, &volume).is_null())]
     };
-
-    let (names, provision) = clear(
-        &provisioner,
-        || in_parallel(count, |n| w.claim(&format!("c{n}"), json!({}))),
-        || volumes() == count && w.list(PV).len() == count,
-    );
-    eventually_within(PATIENCE, "the claims are bound", || all(PVC, "/status/phase", "Bound"));
-    let (attachments, attach) = clear(
-        &attacher,
-        || in_parallel(count, |n| w.attach(&names[n], &node)),
-        || published() == count && all(VA, "/status/attached", "true"),
-    );
-    let (_, detach) = clear(
-        &attacher,
-        || in_parallel(count, |n| w.delete(VA, &attachments[n])),
-        || published() == 0 && w.list(VA).is_empty(),
-    );
-    let release = || {
-        in_parallel(count, |n| w.delete(PVC, &format!("c{n}")));
-        eventually("the volumes are released", || all(PV, "/status/phase", "Released"));
+    let times: Vec<_> = (0..count).map(time).collect();
+    let median = |column: usize| {
+        let mut sorted: Vec<_> = times.iter().map(|row| row[column]).collect();
+        sorted.sort_by(f64::total_cmp);
+        sorted[count / 2]
     };
-    let ((), delete) = clear(&provisioner, release, || volumes() == 0 && w.list(PV).is_empty());
+    vec![("median ms to the driver's call".into(), median(0)), ("median ms to the saved volume".into(), median(1))]
+}
 
-    let steps = [("provision", provision), ("attach", attach), ("detach", detach), ("delete", delete)];
-    let mut figures: Figures = steps.iter().map(|(step, seconds)| (format!("{step}: seconds"), *seconds)).collect();
-    figures.push(("all steps: seconds".into(), steps.iter().map(|(_, seconds)| seconds).sum()));
-    figures.push((
-        "both programs: peak resident MiB".into(),
-        provisioner.mebibytes("VmHWM") + attacher.mebibytes("VmHWM"),
-    ));
+pub fn backlog(set: &Set, count: usize, tuned: bool, delay: Option<Duration>) -> Figures {
+    let w = set.world();
+    w.class(json!({}));
+    w.snapshot_classes(json!({}));
+    let (node, running) = (w.node("a"), set.start(&w, tuned, changes_things));
+    sleep(WARM_UP);
+    if let Some(delay) = delay {
+        w.driver.faults.run("before", move |_| {
+            sleep(delay);
+            Ok(())
+        });
+    }
+    let mut run = Run { w: &w, running: &running, count, figures: Figures::new(), sums: [0.0; 4] };
+    run.every_step(&node);
+    let Run { mut figures, sums, .. } = run;
+    let names = ["seconds", "API writes and reads per volume", "driver calls per volume", "own CPU ms per volume"];
+    figures.extend(names.iter().zip(sums).map(|(name, sum)| (format!("all steps: {name}"), sum)));
+    figures.push(("peak resident MiB".into(), total(&running, |process| process.mebibytes("VmHWM"))));
+    figures.push(("resident MiB afterwards".into(), total(&running, |process| process.mebibytes("VmRSS"))));
     figures
 }
 
-/// The program is frozen while the requests are made, so that only its own work is timed.
-fn clear<T>(program: &Process, ask: impl FnOnce() -> T, done: impl FnMut() -> bool) -> (T, f64) {
-    // Lets the last step's Events be written.
-    sleep(WARM_UP);
-    program.signal(Signal::STOP);
-    let asked = ask();
-    sleep(WARM_UP);
-    let began = Instant::now();
-    program.signal(Signal::CONT);
-    eventually_within(PATIENCE, "the backlog is cleared", done);
-    (asked, began.elapsed().as_secs_f64())
+struct Run<'a> {
+    w: &'a World,
+    running: &'a [(&'static str, Process)],
+    count: usize,
+    figures: Figures,
+    sums: [f64; 4],
+}
+
+impl Run<'_> {
+    fn every_step(&mut self, node: &str) {
+        let (w, count, claim) = (self.w, self.count, |n| format!("c{n}"));
+        let all = |kind, pointer: &str, value: Value| {
+            w.list(kind).iter().filter(|o| o.pointer(pointer) == Some(&value)).count() == count
+        };
+
+        let volumes = self.ask(|n| w.claim(&claim(n), json!({})));
+        self.time("provision", |b| b.volumes.len() == count, || w.list(PV).len() == count);
+        eventually_within(PATIENCE, "the claims are bound", || all(PVC, "/status/phase", "Bound".into()));
+
+        let attachments = self.ask(|n| w.attach(&volumes[n], node));
+        self.time("attach", |b| b.published.len() == count, || all(VA, "/status/attached", true.into()));
+
+        self.ask(|n| w.resize(&claim(n), "2Gi"));
+        let have_grown = |backend: &Backend| backend.volumes.values().all(|volume| volume.capacity_bytes > GI);
+        self.time("resize", have_grown, || all(PVC, "/status/capacity/storage", "2Gi".into()));
+
+        self.ask(|n| w.snapshot(&claim(n), &claim(n), json!({})));
+        self.time("snapshot", |b| b.snapshots.len() == count, || all(SNAPSHOT, "/status/readyToUse", true.into()));
+
+        self.ask(|n| w.delete(SNAPSHOT, &claim(n)));
+        self.time(
+            "delete snapshot",
+            |b| b.snapshots.is_empty(),
+            || w.list(SNAPSHOT).is_empty() && w.list(CONTENT).is_empty(),
+        );
+
+        self.ask(|n| w.delete(VA, &attachments[n]));
+        self.time("detach", |b| b.published.is_empty(), || w.list(VA).is_empty());
+
+        self.ask(|n| w.delete(PVC, &claim(n)));
+        self.time("delete", |b| b.volumes.is_empty(), || w.list(PV).is_empty());
+    }
+
+    fn signal(&self, signal: Signal) {
+        self.running.iter().for_each(|(_, process)| process.signal(signal));
+    }
+
+    /// The programs are frozen while the requests are made, so that only their own work is timed.
+    fn ask<T: Send>(&self, request: impl Fn(usize) -> T + Sync) -> Vec<T> {
+        self.signal(Signal::STOP);
+        let replies = in_parallel(self.count, request);
+        until_steady(|| format!("{:.1}", ControlPlane::shared().server_cpu_seconds() / 2.0));
+        replies
+    }
+
+    fn time(&mut self, name: &str, in_backend: impl Fn(&Backend) -> bool, in_cluster: impl Fn() -> bool) {
+        let plane = ControlPlane::shared();
+        let read = || {
+            [
+                number(plane.requests_by_programs()),
+                number(self.w.driver.call_count()),
+                total(self.running, Process::cpu_seconds) * 1000.0,
+            ]
+        };
+        let (before, began) = (read(), Instant::now());
+        self.signal(Signal::CONT);
+        eventually_within(PATIENCE, "the backend is done", || in_backend(&self.w.driver.backend()));
+        eventually_within(PATIENCE, "the cluster is done", || {
+            in_cluster() || {
+                // Listing must not take the server's time from the programs.
+                sleep(began.elapsed() / 20);
+                false
+            }
+        });
+        let seconds = began.elapsed().as_secs_f64();
+        // Events and other work that gives way are counted, but not timed.
+        until_steady(|| plane.requests_by_programs());
+        self.sums[0] += seconds;
+        for (sum, (after, before)) in self.sums[1..].iter_mut().zip(read().into_iter().zip(before)) {
+            *sum += (after - before) / number(self.count);
+        }
+        self.figures.push((format!("{name}: seconds"), seconds));
+    }
+}
+
+fn until_steady<T: PartialEq>(read: impl Fn() -> T) {
+    eventually_within(PATIENCE, "things settle", || {
+        let before = read();
+        sleep(QUIET);
+        read() == before
+    });
 }

@@ -1,87 +1,82 @@
-//! Resident memory, in an empty cluster and in a full one.
+//! Resident memory, in an empty cluster and among many finished snapshots.
 
-use std::path::Path;
-use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use csi::Capability;
 use serde_json::json;
-use testkit::{ControlPlane, PVC, VA, World, eventually_within};
+use testkit::{CONTENT, ControlPlane, SNAPSHOT, World, eventually_within};
 
-use super::{Figures, TUNED, in_parallel};
+use super::{Figures, Set, changes_things, in_parallel, total};
+use crate::form::{Form, start_node_program};
 
 const SETTLE: Duration = Duration::from_secs(10);
-const PATIENCE: Duration = Duration::from_mins(15);
+const PATIENCE: Duration = Duration::from_mins(30);
 
-pub fn idle(folder: &Path) -> Result<Figures> {
-    let (sandbox, controllers) = (&ControlPlane::shared().sandbox, ["csi-provisioner", "csi-attacher"]);
-    let worlds = controllers.map(|name| World::new(folder.join(name)));
-    let mut running: Vec<_> = controllers.into_iter().zip(worlds.iter().map(|w| w.start(""))).collect();
-    let registration = ["--kubelet-registration-path=/x", "--plugin-registration-path=."];
-    for (name, flags) in
-        [("csi-node-driver-registrar", &registration[..]), ("livenessprobe", &["--http-endpoint=127.0.0.1:0"])]
-    {
-        let mut command = Command::new(folder.join(name));
-        command.arg("--csi-address").arg(&worlds[0].driver.socket).args(flags).current_dir(sandbox.dir());
-        running.push((name, sandbox.spawn(&mut command)?));
+pub fn idle(set: &Set) -> Result<Figures> {
+    let w = set.world();
+    w.driver.backend().capabilities.extend([Capability::GetVolume, Capability::VolumeCondition]);
+    let mut running = set.start(&w, false, |_| true);
+    let controllers = running.len();
+    for name in ["csi-node-driver-registrar", "livenessprobe"].into_iter().filter(|_| set.form == Form::Separate) {
+        running.push((name, start_node_program(ControlPlane::shared(), &set.folder.join(name), &w.driver.socket)?.0));
     }
     sleep(SETTLE);
-    let fields = [("resident", "VmRSS"), ("private", "RssAnon")];
-    let figures = |(name, process): &(&str, testkit::Process)| {
-        fields.map(|(label, field)| (format!("{name}: {label} MiB"), process.mebibytes(field)))
-    };
-    Ok(running.iter().flat_map(figures).collect())
-}
-
-/// Fills the cluster with bound, attached volumes, half of them another driver's, and a node for every ten.
-/// Returns the world whose driver owns the rest.
-pub fn crowd(folder: &Path, count: usize) -> World {
-    let w = World::new(folder.join("csi-provisioner"));
-    w.driver.backend().has_topology = true;
-    w.class(json!({"allowedTopologies": [{"matchLabelExpressions": [{"key": w.zone_key(), "values": ["n0"]}]}]}));
-    let nodes = in_parallel(count.div_ceil(10), |n| w.node(&format!("n{n}")));
-    in_parallel(count, |n| {
-        let (name, driver) =
-            (format!("old-{n}"), if n % 2 == 0 { w.driver_name() } else { "other.example.com".into() });
-        let held = format!("external-attacher/{}", driver.replace('.', "-"));
-        let uid = w
-            .claim(&name, json!({"spec": {"volumeName": w.unique(&name), "storageClassName": "by-hand"}}))
-            .split_off(4);
-        let metadata = json!({"finalizers": ["external-provisioner.volume.kubernetes.io/finalizer", held]});
-        let claim = json!({"namespace": w.namespace, "name": name, "uid": uid});
-        let spec = json!({"persistentVolumeReclaimPolicy": "Delete", "claimRef": claim, "csi": {"driver": driver}});
-        let volume = w.volume(&name, json!({"metadata": metadata, "spec": spec}));
-        let spec =
-            json!({"attacher": driver, "nodeName": nodes[n % nodes.len()], "source": {"persistentVolumeName": volume}});
-        w.create(VA, &volume, json!({"metadata": {"finalizers": [held]}, "spec": spec}));
-        w.patch(VA, &format!("{volume}/status"), json!({"status": {"attached": true}}));
-    });
-    eventually_within(PATIENCE, "the claims are bound", || {
-        sleep(SETTLE);
-        w.list(PVC).iter().all(|claim| claim["status"]["phase"] == "Bound")
-    });
-    w
-}
-
-/// Starts each controller with one request waiting.
-pub fn cold_start(folder: &Path, crowd: &World) -> Figures {
     let mut figures = Figures::new();
-    for name in ["csi-provisioner", "csi-attacher"] {
-        let w = World::new(folder.join(name));
-        (w.driver.backend().name, w.driver.backend().has_topology) = (crowd.driver_name(), true);
-        if name == "csi-provisioner" {
-            crowd.claim(&w.namespace, json!({}));
-        } else {
-            crowd.attach(&crowd.volume(&w.namespace, json!({})), &crowd.unique("n0"));
-        }
-        let (began, process) = (Instant::now(), w.start(TUNED));
-        eventually_within(PATIENCE, "it acts", || {
-            !w.driver.volume_ids().is_empty() || !w.driver.backend().published.is_empty()
-        });
-        figures.push((format!("{name}: seconds to first action"), began.elapsed().as_secs_f64()));
-        sleep(SETTLE);
-        figures.push((format!("{name}: peak resident MiB"), process.mebibytes("VmHWM")));
+    for (name, process) in &running {
+        let kibibytes = u32::try_from(set.folder.join(name).metadata()?.len() >> 10)?;
+        figures.push((format!("{name}: file MiB"), f64::from(kibibytes) / 1024.0));
+        figures.push((format!("{name}: resident MiB"), process.mebibytes("VmRSS")));
     }
     figures
+        .push(("six controllers: resident MiB".into(), total(&running[..controllers], |one| one.mebibytes("VmRSS"))));
+    Ok(figures)
+}
+
+pub fn among_snapshots(set: &Set, count: usize) -> Figures {
+    let w = set.world();
+    w.class(json!({}));
+    w.snapshot_classes(json!({}));
+    in_parallel(count, |n| finished_snapshot(&w, &format!("s{n}")));
+    let running = set.start(&w, true, changes_things);
+    let serve = |name: &str| {
+        let began = Instant::now();
+        w.claim(name, json!({}));
+        w.bound(name);
+        let bound = began.elapsed().as_secs_f64();
+        w.snapshot(name, name, json!({}));
+        eventually_within(PATIENCE, "the snapshot is ready", || w.get(SNAPSHOT, name)["status"]["readyToUse"] == true);
+        (bound, began.elapsed().as_secs_f64() - bound)
+    };
+    serve("first");
+    sleep(SETTLE);
+    let ((bound, ready), peak) = (serve("timed"), total(&running, |process| process.mebibytes("VmHWM")));
+    // A new API server knows no earlier version, so every watch has to list again.
+    ControlPlane::shared().restart_server();
+    serve("after");
+    sleep(SETTLE);
+    vec![
+        ("seconds to a bound claim".into(), bound),
+        ("seconds to a ready snapshot".into(), ready),
+        ("peak resident MiB".into(), peak),
+        ("peak resident MiB after a relist".into(), total(&running, |process| process.mebibytes("VmHWM"))),
+    ]
+}
+
+fn finished_snapshot(w: &World, name: &str) {
+    let held = |kind: &str| format!("snapshot.storage.kubernetes.io/volumesnapshot{kind}-protection");
+    let uid = w.snapshot(name, "gone", json!({"metadata": {"finalizers": [held("-as-source"), held("-bound")]}}));
+    let content = format!("snapcontent-{uid}");
+    let spec = json!({
+        "driver": w.driver_name(), "deletionPolicy": "Delete", "volumeSnapshotClassName": w.namespace,
+        "source": {"volumeHandle": "gone"}, "volumeSnapshotRef": {"namespace": w.namespace, "name": name, "uid": uid},
+    });
+    w.create(CONTENT, &content, json!({"metadata": {"finalizers": [held("content-bound")]}, "spec": spec}));
+    w.patch(CONTENT, &format!("{content}/status"), json!({"status": {"snapshotHandle": uid, "readyToUse": true}}));
+    w.patch(
+        SNAPSHOT,
+        &format!("{name}/status"),
+        json!({"status": {"boundVolumeSnapshotContentName": content, "readyToUse": true}}),
+    );
 }

@@ -1,40 +1,52 @@
 //! What must work on the node.
 
 use std::fs;
-use std::path::Path;
-use std::time::Duration;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use testkit::{Client, PV, PVC, VA, eventually, eventually_within, wait_for};
+use testkit::{Client, PV, PVC, eventually, eventually_within};
 
 use super::node::{self, Node, VOLUMES};
-use crate::demo::DRIVER;
-use crate::{images, step};
-
-const SIDECARS: [&str; 4] = ["csi-provisioner", "csi-attacher", "csi-node-driver-registrar", "livenessprobe"];
-const PATIENCE: Duration = Duration::from_mins(3);
+use super::pods::{PATIENCE, claim, create_pod, finish_pod, run_pod};
+use crate::build::PROGRAMS;
+use crate::demo::{self, DRIVER};
+use crate::step;
 
 pub fn run(node: &Node) -> Result<()> {
+    for (manifests, containers) in [("deploy", 8), ("deploy/all-in-one", 3)] {
+        step(&format!("{manifests} is applied, and the driver is registered"), || deploy(node, manifests, containers))?;
+        exercise(node)?;
+    }
+    Ok(())
+}
+
+fn exercise(node: &Node) -> Result<()> {
     let api = &node.plane.admin;
-    step("deploy/ is applied, and the driver is registered", || deploy(node))?;
-    step("The sidecars run as non-root on a read-only root", unprivileged)?;
+    step("The sidecars run as non-root on a read-only root", || unprivileged(api))?;
     step("A Pod writes, and a second Pod reads it back read-only", || write_and_read(api))?;
     step("A subPath is mounted", || run_pod(api, "sub", "data", "grep inner /data/file", json!({"subPath": "sub"})))?;
     step("A clone holds the same data", || clone(api))?;
+    step("A snapshot restores the same bytes after the original has changed", || snapshot(api))?;
     step("A raw block volume keeps what was written", || raw_block(api))?;
+    step("A group snapshot of two claims restores both", || group_snapshot(api))?;
+    step("A volume grows while a Pod uses it", || grow_in_use(api))?;
     step("ReadWriteOncePod keeps a second Pod out until the first is gone", || one_pod_only(api))?;
     step("The driver is registered again after a kubelet restart", || restart_kubelet(node))?;
     step("A static PersistentVolume is mounted", || static_volume(api))?;
     step("Nothing is left in the backend after deletion, and no container has restarted", || clean_up(api))
 }
 
-fn deploy(node: &Node) -> Result<()> {
-    crate::run(node.kubectl("apply --kustomize deploy")?.stdout(std::process::Stdio::null()))?;
-    wait_until_registered(&node.plane.admin);
-    eventually("the driver's Pod is ready", || {
-        containers(&node.plane.admin).iter().filter(|status| status["ready"] == true).count() == 5
+fn deploy(node: &Node, manifests: &str, count: usize) -> Result<()> {
+    let kubectl = |arguments: &str| crate::run(node.kubectl(arguments)?.stdout(std::process::Stdio::null()));
+    kubectl(&format!("apply --kustomize {manifests}"))?;
+    kubectl("wait --for=condition=Established customresourcedefinitions --all")?;
+    kubectl("apply --filename deploy/snapshot-classes.yaml")?;
+    eventually_within(PATIENCE, "the driver's Pod is ready", || {
+        let all = containers(&node.plane.admin);
+        all.len() == count && all.iter().all(|status| status["ready"] == true)
     });
+    wait_until_registered(&node.plane.admin);
     Ok(())
 }
 
@@ -52,15 +64,16 @@ fn containers(api: &Client) -> Vec<Value> {
 }
 
 /// Asks the kernel, not the manifest.
-fn unprivileged() -> Result<()> {
-    for name in SIDECARS {
-        let is_it = |process: &Path| {
-            fs::read(process.join("cmdline")).is_ok_and(|line| line.starts_with(format!("/{name}\0").as_bytes()))
-        };
-        let mut processes = fs::read_dir("/proc")?.flatten().map(|entry| entry.path());
-        let process = processes.find(|process| is_it(process)).with_context(|| format!("{name} is not running"))?;
-        let (status, mounts) =
-            (fs::read_to_string(process.join("status"))?, fs::read_to_string(process.join("mounts"))?);
+fn unprivileged(api: &Client) -> Result<()> {
+    let is_sidecar = |process: &PathBuf| {
+        let line = fs::read(process.join("cmdline")).unwrap_or_default();
+        PROGRAMS.iter().any(|(name, _)| *name != "local-driver" && line.starts_with(format!("/{name}\0").as_bytes()))
+    };
+    let sidecars: Vec<_> = fs::read_dir("/proc")?.flatten().map(|entry| entry.path()).filter(is_sidecar).collect();
+    ensure!(sidecars.len() >= containers(api).len() - 1, "only {} sidecars are running", sidecars.len());
+    for process in sidecars {
+        let read = |file| fs::read_to_string(process.join(file));
+        let (name, status, mounts) = (read("comm")?, read("status")?, read("mounts")?);
         ensure!(
             status.contains("Uid:\t65532\t") && status.contains("CapEff:\t0000000000000000"),
             "{name} has privileges"
@@ -98,6 +111,37 @@ fn raw_block(api: &Client) -> Result<()> {
         device.clone(),
     )?;
     run_pod(api, "block-reader", "block", "test \"$(head -c 3 /dev/data)\" = raw", device)
+}
+
+fn snapshot(api: &Client) -> Result<()> {
+    run_pod(api, "fill", "data", "cd /data && head -c 100000 /dev/urandom >noise && md5sum noise >sum", json!({}))?;
+    demo::snapshot(api, "backup", "data");
+    run_pod(api, "spoil", "data", "echo spoilt >/data/noise", json!({}))?;
+    claim(api, "restored", json!({"dataSource": demo::from_snapshot("backup")}));
+    run_pod(api, "restored", "restored", "cd /data && md5sum -c sum", json!({}))
+}
+
+fn group_snapshot(api: &Client) -> Result<()> {
+    let members = demo::group_snapshot(api, "pair", ["data", "block"])?;
+    claim(api, "data-again", json!({"dataSource": demo::from_snapshot(&members[0])}));
+    claim(api, "block-again", json!({"dataSource": demo::from_snapshot(&members[1]), "volumeMode": "Block"}));
+    create_pod(api, "data-again", "data-again", "grep spoilt /data/noise", json!({}));
+    run_pod(
+        api,
+        "block-again",
+        "block-again",
+        "test \"$(head -c 3 /dev/data)\" = raw",
+        json!({"devicePath": "/dev/data"}),
+    )?;
+    finish_pod(api, "data-again")
+}
+
+fn grow_in_use(api: &Client) -> Result<()> {
+    let script = "until test $(wc -c </dev/data) = 33554432; do sleep 1; done";
+    create_pod(api, "growing", "block", script, json!({"devicePath": "/dev/data"}));
+    api.wait("Pod", "growing", "/status/phase", "Running");
+    demo::grow(api, "block", "32Mi");
+    finish_pod(api, "growing")
 }
 
 fn one_pod_only(api: &Client) -> Result<()> {
@@ -140,46 +184,7 @@ fn static_volume(api: &Client) -> Result<()> {
 
 fn clean_up(api: &Client) -> Result<()> {
     eventually("the loop devices are released", || node::loop_devices().is_empty());
-    for name in ["data", "block", "solo", "static"] {
-        api.delete(PVC, name);
-    }
-    eventually_within(PATIENCE, "all volumes and attachments are gone", || {
-        api.list(PV).is_empty() && api.list(VA).is_empty()
-    });
-    ensure!(fs::read_dir(VOLUMES)?.next().is_none(), "the driver still holds a volume");
+    demo::delete_everything(api, Path::new(VOLUMES))?;
     ensure!(containers(api).iter().all(|status| status["restartCount"] == 0), "a container has restarted");
     Ok(())
-}
-
-fn claim(api: &Client, name: &str, extra: Value) {
-    let spec = json!({"storageClassName": "local", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "16Mi"}}});
-    api.create(PVC, name, json!({"spec": testkit::over(spec, extra)}));
-}
-
-/// `usage` is added to the container's mount, unless it names a device.
-fn create_pod(api: &Client, name: &str, claim: &str, script: &str, usage: Value) {
-    let mut container = json!({"name": "main", "image": images::reference("busybox"), "args": ["sh", "-c", script]});
-    let read_only = usage["readOnly"] == true;
-    if usage["devicePath"].is_null() {
-        container["volumeMounts"] = json!([testkit::over(json!({"name": "data", "mountPath": "/data"}), usage)]);
-    } else {
-        container["volumeDevices"] = json!([testkit::over(json!({"name": "data"}), usage)]);
-    }
-    let volume = json!({"name": "data", "persistentVolumeClaim": {"claimName": claim, "readOnly": read_only}});
-    let spec = json!({"restartPolicy": "Never", "terminationGracePeriodSeconds": 1, "containers": [container], "volumes": [volume]});
-    api.create("Pod", name, json!({"spec": spec}));
-}
-
-fn finish_pod(api: &Client, name: &str) -> Result<()> {
-    let phase = || api.get("Pod", name)["status"]["phase"].take();
-    eventually_within(PATIENCE, &format!("Pod {name} has run"), || phase() != "Pending");
-    let end = wait_for("the Pod ends", || Some(phase()).filter(|phase| phase != "Running"));
-    ensure!(end == "Succeeded", "Pod {name} ended as {end}");
-    api.remove("Pod", name);
-    Ok(())
-}
-
-fn run_pod(api: &Client, name: &str, claim: &str, script: &str, usage: Value) -> Result<()> {
-    create_pod(api, name, claim, script, usage);
-    finish_pod(api, name)
 }

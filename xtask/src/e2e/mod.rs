@@ -2,6 +2,7 @@
 
 mod checks;
 mod node;
+mod pods;
 
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};

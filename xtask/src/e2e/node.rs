@@ -181,7 +181,7 @@ fn write_configuration(dir: &Path) -> Result<()> {
         "authorization": {"mode": "AlwaysAllow"},
         "cgroupsPerQOS": false, "enforceNodeAllocatable": [], "cgroupDriver": "cgroupfs", "failSwapOn": false,
         "resolvConf": "", "makeIPTablesUtilChains": false, "imageGCHighThresholdPercent": 100,
-        "volumePluginDir": "/run/flex",
+        "volumePluginDir": "/run/flex", "syncFrequency": "5s",
     });
     fs::create_dir("/run/cni")?;
     fs::write("/run/cni/pods.conflist", network.to_string())?;

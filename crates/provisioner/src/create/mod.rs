@@ -14,7 +14,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use cluster::view::{Claim, Class};
+use cluster::view::{AnyObject, Claim, Class};
 use cluster::{Id, Pass, Setback, Subject, kind};
 pub(crate) use compete::Contests;
 pub(crate) use save::HandleScan;
@@ -47,7 +47,11 @@ enum Ending {
 
 impl Context<'_> {
     pub async fn serve_claim(&self, pass: &Pass) -> Result<(), Setback> {
+        if !self.volumes.is_synced() && !self.is_plainly_new(&pass.key).await? {
+            self.synced().await;
+        }
         while let Some(open) = self.journal.open_for(&pass.key) {
+            self.synced().await;
             let labels = [
                 &*open.entry.class.name,
                 open.entry.request.copy.as_ref().map_or("", |copy| copy.source.kind.kind().name),
@@ -63,6 +67,15 @@ impl Context<'_> {
         let source = claim.spec.data_source.as_ref().map_or("", |source| &source.kind);
         let labels = [claim.spec.storage_class_name.as_deref().unwrap_or_default(), source];
         self.attempt(pass, labels, self.begin(pass, claim, class)).await
+    }
+
+    /// Whether a claim can be served before all volumes are known: it copies nothing, and a live read shows that no
+    /// volume has the name that only its own can have.
+    async fn is_plainly_new(&self, id: &Id) -> Result<bool> {
+        let (name, tracked) = (self.settings.volume_name(id.uid()), self.claims.get(id));
+        let claim = tracked.as_ref().and_then(|tracked| tracked.waiting.as_deref());
+        let is_plain = claim.is_some_and(|claim| claim.data_source().is_none()) && name.ends_with(id.uid());
+        Ok(is_plain && self.term.api.get::<AnyObject>(kind::VOLUME.named(&name)).await?.is_none())
     }
 
     /// The claim's class, if the claim is ours to serve now.

@@ -29,6 +29,9 @@ impl Context<'_> {
             Fate::Kept(_) => fate,
             Fate::Wanted | Fate::Unwanted => self.fate(open).await?,
         };
+        if fate != Fate::Wanted {
+            self.synced().await;
+        }
         if fate != Fate::Wanted && !self.holders(&volume.volume_id).is_empty() {
             log::info!(claim:% = entry.claim_id(); "The volume of a deleted claim already has a PersistentVolume");
             self.close(open);

@@ -45,6 +45,7 @@ spec:
             - --leader-election
             - --enable-capacity
             - --http-endpoint=:8080
+          ports: [{name: metrics, containerPort: 8080}]
           env:
             - {name: NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
@@ -64,9 +65,47 @@ spec:
             - --csi-address=/csi/csi.sock
             - --leader-election
             - --http-endpoint=:8081
+          ports: [{name: metrics, containerPort: 8081}]
           securityContext: *unprivileged
           livenessProbe:
             httpGet: {path: /healthz/leader-election, port: 8081}
+          volumeMounts: [*socket]
+
+        - name: csi-resizer
+          image: localhost/outrigger/csi-resizer:0.1.0
+          args:
+            - --csi-address=/csi/csi.sock
+            - --leader-election
+            - --http-endpoint=:8082
+          ports: [{name: metrics, containerPort: 8082}]
+          securityContext: *unprivileged
+          livenessProbe:
+            httpGet: {path: /healthz/leader-election, port: 8082}
+          volumeMounts: [*socket]
+
+        - name: csi-snapshotter
+          image: localhost/outrigger/csi-snapshotter:0.1.0
+          args:
+            - --csi-address=/csi/csi.sock
+            - --leader-election
+            - --feature-gates=CSIVolumeGroupSnapshot=true
+            - --http-endpoint=:8083
+          ports: [{name: metrics, containerPort: 8083}]
+          securityContext: *unprivileged
+          livenessProbe:
+            httpGet: {path: /healthz/leader-election, port: 8083}
+          volumeMounts: [*socket]
+
+        - name: csi-external-health-monitor-controller
+          image: localhost/outrigger/csi-external-health-monitor-controller:0.1.0
+          args:
+            - --csi-address=/csi/csi.sock
+            - --leader-election
+            - --http-endpoint=:8084
+          ports: [{name: metrics, containerPort: 8084}]
+          securityContext: *unprivileged
+          livenessProbe:
+            httpGet: {path: /healthz/leader-election, port: 8084}
           volumeMounts: [*socket]
 
         - name: csi-node-driver-registrar

@@ -15,8 +15,21 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [list, create, patch]}
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, volumeattachments], verbs: [list, watch]}
+  - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshots], verbs: [get, list, watch, update]}
   # csi-attacher, besides some of the above
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments, volumeattachments/status], verbs: [patch]}
+  # csi-resizer
+  - {apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [patch]}
+  # csi-snapshotter
+  - apiGroups: &groups [snapshot.storage.k8s.io, groupsnapshot.storage.k8s.io]
+    resources: [volumesnapshotclasses, volumegroupsnapshotclasses]
+    verbs: [list, watch]
+  - apiGroups: *groups
+    resources: [volumesnapshotcontents, volumegroupsnapshotcontents]
+    verbs: [get, list, watch, patch]
+  - apiGroups: *groups
+    resources: [volumesnapshotcontents/status, volumegroupsnapshotcontents/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

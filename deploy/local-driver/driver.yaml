@@ -21,3 +21,4 @@ metadata:
   name: local
 provisioner: local.csi.outrigger
 volumeBindingMode: WaitForFirstConsumer
+allowVolumeExpansion: true
