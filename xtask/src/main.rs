@@ -2,6 +2,7 @@
 
 mod bench;
 mod build;
+mod chaos;
 mod crds;
 mod demo;
 mod e2e;
@@ -38,6 +39,10 @@ enum Task {
     Layout,
     /// Measure speed and memory
     Bench(bench::Options),
+    /// Check the guarantees under a random workload and faults
+    Chaos(chaos::Options),
+    /// Check that memory and descriptors stay flat under a long workload
+    Soak(chaos::soak::Options),
     /// Write the snapshot CRDs into deploy/crds
     Crds,
     /// Run Pods on our images, on a real node in private namespaces (Linux, root)
@@ -60,6 +65,8 @@ fn main() -> Result<()> {
         Task::Images => images::build_all(),
         Task::Layout => layout::record(),
         Task::Bench(options) => bench::run(&options, &origin),
+        Task::Chaos(options) => chaos::run(&options, &origin),
+        Task::Soak(options) => chaos::soak::run(&options, &origin),
         Task::Crds => crds::write(),
         Task::E2e { keep, inside: false } => e2e::run(keep),
         Task::E2e { keep, inside: true } => e2e::run_inside(keep),

@@ -1,20 +1,28 @@
 //! A snapshot that is being deleted: handing its content to the sidecar, and letting it go.
 
 use std::rc::Rc;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use cluster::{Id, Part, kind};
 use serde_json::json;
 use snapshots::api::Policy;
 use snapshots::markers::{
-    BEING_DELETED, BOUND_FINALIZER, CONTENT_FINALIZER, MEMBER_FINALIZER, RESTORE_FINALIZER, SOURCE_FINALIZER,
+    BEING_DELETED, BOUND_FIELD, BOUND_FINALIZER, CONTENT_FINALIZER, MEMBER_FINALIZER, RESTORE_FINALIZER,
+    SOURCE_FINALIZER,
 };
 use snapshots::{Content, Flavour, Snapshot};
+use tokio::time::Instant;
 
 use crate::claims::restore_of;
-use crate::halt::{CONTENT_DELETE_FAILED, DELETE_PENDING, FINALIZER_FAILED, Halt, MEMBER_DELETE_FAILED, OrHalt};
+use crate::halt::{
+    CONTENT_DELETE_FAILED, DELETE_PENDING, FINALIZER_FAILED, Halt, MEMBER_DELETE_FAILED, OrHalt, STATUS_FAILED,
+};
 use crate::plan;
 use crate::side::Turn;
+
+/// No request of ours, or of an earlier leader, is kept open for longer.
+const LATEST_ARRIVAL: Duration = Duration::from_secs(30);
 
 impl<F: Flavour> Turn<'_, F> {
     pub async fn delete(&self) -> Result<(), Halt> {
@@ -23,9 +31,8 @@ impl<F: Flavour> Turn<'_, F> {
             return Ok(());
         }
         self.check_group_is_gone().or_delay(DELETE_PENDING)?;
-        // Until the status names it, a content may exist whose creation we never heard confirmed.
         if self.snapshot.bound.is_none() {
-            self.live_content().await.or_delay(CONTENT_DELETE_FAILED)?;
+            self.settle_creation().await?;
         }
         if let Some((name, content)) = self.own_content() {
             if !content.being_deleted || !content.deleting {
@@ -43,6 +50,22 @@ impl<F: Flavour> Turn<'_, F> {
         }
         let release = |now: &Snapshot| Some(json!({"metadata": {"finalizers": now.finalizers.without(&ours)}}));
         self.side.snapshots.patch_with(&self.id, Part::Main, &release).await.map(drop).or_delay(FINALIZER_FAILED)
+    }
+
+    /// Until the status names it, a content may exist whose creation was never confirmed, or be yet to arrive.
+    async fn settle_creation(&self) -> Result<(), Halt> {
+        self.live_content().await.or_delay(CONTENT_DELETE_FAILED)?;
+        if let Some((name, _)) = self.own_content() {
+            let note = |_: &Snapshot| Some(json!({"status": {F::pick(BOUND_FIELD): name.name()}}));
+            self.side.snapshots.patch_with(&self.id, Part::Status, &note).await.or_delay(STATUS_FAILED)?;
+        } else if self.snapshot.finalizers.has(F::pick(BOUND_FINALIZER)) && !self.snapshot.is_imported() {
+            let since = *self.side.lingering.borrow_mut().entry(self.pass.key.clone()).or_insert_with(Instant::now);
+            if let Some(left) = LATEST_ARRIVAL.checked_sub(since.elapsed()) {
+                return Err(Halt::Wait(left));
+            }
+        }
+        self.side.lingering.borrow_mut().remove(&self.pass.key);
+        Ok(())
     }
 
     fn own_content(&self) -> Option<(Id, Rc<Content>)> {

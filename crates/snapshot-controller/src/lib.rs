@@ -4,6 +4,7 @@
 //! deleted out from under the other. A snapshot that has been taken never gets a second content.
 
 mod claims;
+mod contents;
 mod context;
 mod delete;
 mod follow;

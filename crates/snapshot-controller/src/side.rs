@@ -1,14 +1,16 @@
 //! The caches and queues of one flavour, and the pass over one snapshot.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use cluster::view::View;
-use cluster::{Api, Cache, Change, Id, Part, Pass, Queue, Setback, Subject, Topic, Urgency, Watch};
-use serde_json::json;
-use snapshots::markers::CONTENT_FINALIZER;
+use cluster::{Api, Cache, Change, Id, Pass, Queue, Setback, Subject, Topic, Urgency, Watch};
 use snapshots::{Both, Class, Content, Flavour, Snapshot};
+use tokio::time::Instant;
 
 use crate::claims::review;
+use crate::contents::needs_snapshot;
 use crate::context::{Context, Queues};
 use crate::metrics::Timers;
 use crate::plan;
@@ -24,6 +26,8 @@ pub(crate) struct Side<F: Flavour> {
     queue: Queue,
     content_queue: Queue,
     timers: Rc<Timers>,
+    /// By name: since when a snapshot that is being deleted has been waiting for a content to show up.
+    pub lingering: RefCell<BTreeMap<Id, Instant>>,
 }
 
 /// One pass over one snapshot.
@@ -55,7 +59,7 @@ impl<F: Flavour> Side<F> {
                 let claim = snapshot.claim().filter(|_| !snapshot.ready || snapshot.deleting);
                 claim.into_iter().chain(&snapshot.group).map(Id::as_str).collect()
             },
-            on_snapshot::<F>(queues.clone(), queue.clone(), timers.clone()),
+            on_snapshot::<F>(queues.clone(), queue.clone(), content_queue.clone(), timers.clone()),
         );
         let contents = Cache::open_indexed(
             api,
@@ -71,7 +75,15 @@ impl<F: Flavour> Side<F> {
             |class: F::Class| Some(class.into()),
             move |_| waiting.wake(any_class::<F>()),
         );
-        Self { snapshots, contents, classes, queue: queue.clone(), content_queue, timers }
+        Self {
+            snapshots,
+            contents,
+            classes,
+            queue: queue.clone(),
+            content_queue,
+            timers,
+            lingering: RefCell::default(),
+        }
     }
 
     pub async fn synced(&self) {
@@ -82,12 +94,15 @@ impl<F: Flavour> Side<F> {
         let (term, workers) = (context.term, context.options.worker_threads);
         tokio::join!(
             self.queue.run(term, workers, async |pass| self.serve(context, pass).await),
-            self.content_queue.run(term, workers, async |pass| self.hold_content(&pass.key).await),
+            self.content_queue.run(term, workers, async |pass| self.tend_content(&term.events, &pass.key).await),
         );
     }
 
     async fn serve(&self, context: &Context<'_>, pass: &Pass) -> Result<(), Setback> {
-        let Some((id, snapshot)) = self.snapshots.named(pass.key.namespace(), pass.key.name()) else { return Ok(()) };
+        let Some((id, snapshot)) = self.snapshots.named(pass.key.namespace(), pass.key.name()) else {
+            self.lingering.borrow_mut().remove(&pass.key);
+            return Ok(());
+        };
         let turn = Turn { context, side: self, pass, id, snapshot };
         turn.time();
         let result =
@@ -98,16 +113,6 @@ impl<F: Flavour> Side<F> {
             Ok(()) => Ok(()),
             Err(halt) => Err(turn.report(halt).await),
         }
-    }
-
-    /// For contents that others made.
-    async fn hold_content(&self, id: &Id) -> Result<(), Setback> {
-        let hold = |content: &Content| {
-            let finalizers = content.finalizers.with(&[F::pick(CONTENT_FINALIZER)]);
-            plan::lacks_finalizer::<F>(content).then(|| json!({"metadata": {"finalizers": finalizers}}))
-        };
-        self.contents.patch_with(id, Part::Main, &hold).await?;
-        Ok(())
     }
 
     pub fn content_of(&self, id: &Id, snapshot: &Snapshot) -> Option<(Id, Rc<Content>)> {
@@ -142,7 +147,12 @@ impl<F: Flavour> Turn<'_, F> {
 }
 
 /// An error that we show must not cut its own back-off short.
-fn on_snapshot<F: Flavour>(queues: Queues, queue: Queue, timers: Rc<Timers>) -> impl Fn(Change<Snapshot>) {
+fn on_snapshot<F: Flavour>(
+    queues: Queues,
+    queue: Queue,
+    contents: Queue,
+    timers: Rc<Timers>,
+) -> impl Fn(Change<Snapshot>) {
     move |change| {
         if change.new.is_some()
             && change.touches(|s| (s.deleting, &s.finalizers, &s.class, &s.bound, s.ready, &s.group))
@@ -157,6 +167,9 @@ fn on_snapshot<F: Flavour>(queues: Queues, queue: Queue, timers: Rc<Timers>) -> 
         }
         if change.new.is_none() {
             timers.end(&change.id);
+            if let Some(name) = plan::content_name::<F>(&change.id, latest) {
+                contents.add(&Id::new("", &name, ""), change.urgency);
+            }
             queues.singles.wake(F::Snapshot::KIND.of(&change.id));
             latest.claim().inspect(|claim| review(&queues.urgent_claims, claim));
         }
@@ -171,8 +184,8 @@ fn on_content<F: Flavour>(singles: Queue, snapshots: Queue, contents: Queue) -> 
         }
         snapshots.wake(F::Content::KIND.of(&change.id));
         let Some(content) = &change.new else { return };
-        if plan::lacks_finalizer::<F>(content) {
-            contents.add_unless_waiting(&change.id, change.urgency);
+        if plan::lacks_finalizer::<F>(content) || (change.old.is_none() && needs_snapshot(content)) {
+            contents.add_unless_waiting(&change.id.without_uid(), change.urgency);
         }
         if let Some(handle) = content.cut.handle.as_ref().filter(|_| F::IS_GROUP) {
             singles.wake(group_with_handle(handle));

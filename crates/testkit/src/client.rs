@@ -40,7 +40,7 @@ impl Kind {
     }
 }
 
-/// Namespaced kinds are looked for in the client's namespace.
+/// Namespaced kinds are looked for in the client's namespace, or listed in all if that is empty.
 #[derive(Clone)]
 pub struct Client {
     pub(crate) agent: Agent,
@@ -103,7 +103,11 @@ impl Client {
 
     pub(crate) fn path(&self, kind: &str, name: &str) -> String {
         let Kind { api_version, plural, namespaced } = Kind::named(kind);
-        let scope = if namespaced { format!("/namespaces/{}", self.namespace) } else { String::new() };
+        let scope = if namespaced && !self.namespace.is_empty() {
+            format!("/namespaces/{}", self.namespace)
+        } else {
+            String::new()
+        };
         format!("/api{}/{api_version}{scope}/{plural}/{name}", if api_version == "v1" { "" } else { "s" })
     }
 

@@ -51,7 +51,7 @@ impl ControlPlane {
         };
         let (server, token) = (format!("https://{address}:{port}"), write_credentials(sandbox.dir(), address)?);
         let admin = Client::new(server.clone(), &fs::read(sandbox.dir().join("ca.crt"))?, token.clone())?;
-        let admin_kubeconfig = write_kubeconfig(sandbox.dir(), "admin", &server, &token)?;
+        let admin_kubeconfig = write_kubeconfig(sandbox.dir(), "admin", &server, &json!({"token": token}))?;
         // Sockets in the sandbox, because etcd asks for no credentials. It wants them named like addresses.
         let etcd = "--data-dir=etcd --listen-client-urls=unix://etcd:1 --advertise-client-urls=unix://etcd:1 \
                     --listen-peer-urls=unix://etcd:2 --initial-advertise-peer-urls=unix://etcd:2 --initial-cluster=default=unix://etcd:2";
@@ -59,13 +59,13 @@ impl ControlPlane {
         let (mut etcd, mut server) = (run(&sandbox, "etcd", etcd)?, run(&sandbox, "kube-apiserver", &server_flags)?);
         wait_until_ready(&admin, &mut [&mut etcd, &mut server])?;
         let controllers = if network == Network::Loopback { STORAGE_CONTROLLERS } else { "*" };
-        let manager = format!(
-            "--kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=1000 --kube-api-burst=1000 \
-             --root-ca-file=ca.crt --service-account-private-key-file=accounts.key --flex-volume-plugin-dir=flex \
-             --controllers={controllers}"
-        );
-        let manager = run(&sandbox, "kube-controller-manager", &manager)?;
+        let manager = start_controllers(&sandbox, controllers)?;
         Ok(Self { admin, admin_kubeconfig, server: server.into(), server_flags, _others: [etcd, manager], sandbox })
+    }
+
+    /// More of Kubernetes' own controllers, for as long as the process is kept.
+    pub fn start_controllers(&self, names: &str) -> Result<Process> {
+        start_controllers(&self.sandbox, names)
     }
 
     /// Kills the API server, and returns when another is ready.
@@ -120,13 +120,22 @@ impl ControlPlane {
         Account::create(self, "default", program).kubeconfig(self, &self.admin.server)
     }
 
-    pub(crate) fn kubeconfig(&self, name: &str, server: &str, token: &str) -> PathBuf {
-        write_kubeconfig(self.sandbox.dir(), name, server, token).unwrap()
+    pub(crate) fn kubeconfig(&self, name: &str, server: &str, token_file: &Path) -> PathBuf {
+        write_kubeconfig(self.sandbox.dir(), name, server, &json!({"tokenFile": token_file})).unwrap()
     }
 }
 
 fn run(sandbox: &Sandbox, name: &str, flags: &str) -> Result<Process> {
     sandbox.spawn(Command::new(binaries::find(name)?).args(flags.split_whitespace()).current_dir(sandbox.dir()))
+}
+
+fn start_controllers(sandbox: &Sandbox, controllers: &str) -> Result<Process> {
+    let flags = format!(
+        "--kubeconfig=admin.kubeconfig --leader-elect=false --secure-port=0 --kube-api-qps=1000 --kube-api-burst=1000 \
+         --root-ca-file=ca.crt --service-account-private-key-file=accounts.key --flex-volume-plugin-dir=flex \
+         --controllers={controllers}"
+    );
+    run(sandbox, "kube-controller-manager", &flags)
 }
 
 fn server_flags(network: Network, address: Ipv4Addr, port: u16) -> String {
@@ -188,11 +197,11 @@ fn write_credentials(dir: &Path, address: Ipv4Addr) -> Result<String> {
     Ok(token)
 }
 
-fn write_kubeconfig(dir: &Path, name: &str, server: &str, token: &str) -> Result<PathBuf> {
+fn write_kubeconfig(dir: &Path, name: &str, server: &str, user: &Value) -> Result<PathBuf> {
     let config = json!({
         "apiVersion": "v1", "kind": "Config", "current-context": "test",
         "clusters": [{"name": "test", "cluster": {"server": server, "certificate-authority": dir.join("ca.crt")}}],
-        "users": [{"name": name, "user": {"token": token}}],
+        "users": [{"name": name, "user": user}],
         "contexts": [{"name": "test", "context": {"cluster": "test", "user": name}}],
     });
     let path = dir.join(format!("{name}.kubeconfig"));

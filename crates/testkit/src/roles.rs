@@ -1,6 +1,7 @@
 //! Each program runs with the permissions of upstream's example manifests, and no more.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -93,7 +94,7 @@ const HEALTH_MONITOR: &[(&str, &str)] = &[
 pub(crate) struct Account {
     name: String,
     rules: Vec<(String, String)>,
-    token: String,
+    token_file: PathBuf,
 }
 
 impl Account {
@@ -117,16 +118,20 @@ impl Account {
             &name,
             json!({"subjects": [subject], "roleRef": {"kind": "ClusterRole", "name": name}}),
         );
-        let reply = admin.call(
-            "POST",
-            "ServiceAccount",
-            &format!("{name}/token"),
-            &json!({"spec": {"expirationSeconds": 86_400}}),
-        );
         let rules = rules.iter().map(|(resource, verbs)| ((*resource).into(), (*verbs).into())).collect();
-        let mut account = Self { name, rules, token: reply["status"]["token"].as_str().unwrap().into() };
+        let mut account = Self { token_file: plane.sandbox.dir().join(format!("{name}.token")), name, rules };
+        account.renew_token(plane, Duration::from_hours(24));
         account.allow(plane, LEASES.0, LEASES.1);
         account
+    }
+
+    /// Replaces the file in one step, as a kubelet does.
+    pub fn renew_token(&self, plane: &ControlPlane, life: Duration) {
+        let request = json!({"spec": {"expirationSeconds": life.as_secs()}});
+        let reply = plane.admin.call("POST", "ServiceAccount", &format!("{}/token", self.name), &request);
+        let draft = self.token_file.with_extension("new");
+        std::fs::write(&draft, reply["status"]["token"].as_str().unwrap()).unwrap();
+        std::fs::rename(draft, &self.token_file).unwrap();
     }
 
     /// Sets the verbs for one resource, and returns once the API server applies them.
@@ -144,7 +149,7 @@ impl Account {
     }
 
     pub fn kubeconfig(&self, plane: &ControlPlane, server: &str) -> PathBuf {
-        plane.kubeconfig(&format!("{}-{}", self.name, fastrand::u32(..)), server, &self.token)
+        plane.kubeconfig(&format!("{}-{}", self.name, fastrand::u32(..)), server, &self.token_file)
     }
 }
 

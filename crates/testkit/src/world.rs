@@ -69,6 +69,10 @@ impl World {
         self.with_account(&self.program, |account| account.allow(ControlPlane::shared(), resource, verbs));
     }
 
+    pub fn renew_token(&self, program: &str, life: std::time::Duration) {
+        self.with_account(Path::new(program), |account| account.renew_token(ControlPlane::shared(), life));
+    }
+
     /// Starts the program. `flags` are separated by spaces, and those in capitals set environment variables.
     pub fn start(&self, flags: &str) -> Process {
         self.launch(&self.program, None, flags)

@@ -31,7 +31,7 @@ use throttle::{Priority, Throttle};
 use crate::Id;
 use crate::cache::Feeds;
 use crate::kind::{self, Kind, Target};
-use crate::view::{SecretRef, Strings, View};
+use crate::view::{AnyObject, SecretRef, Strings, View};
 
 type Result<T, E = ApiError> = std::result::Result<T, E>;
 type Request = Result<http::Request<Vec<u8>>, kube::core::request::Error>;
@@ -135,7 +135,12 @@ impl Api {
     /// Deletes the object with this UID. It is no error if that is gone already.
     pub async fn delete(&self, kind: &Kind, id: &Id) -> Result<()> {
         match self.delete_version::<IgnoredAny>(kind, id, None).await {
-            Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
+            // A conflict usually means that another object has the name now.
+            Err(error) if error.is_conflict() => match self.get::<AnyObject>(kind.of(id)).await? {
+                Some(live) if live.metadata.id() == *id => Err(error),
+                _ => Ok(()),
+            },
+            Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
         }
     }

@@ -63,6 +63,22 @@ fn a_content_whose_creation_was_never_confirmed_is_found_and_deleted() {
 }
 
 #[test]
+fn a_content_that_a_dead_leader_asked_for_is_waited_for() {
+    let w = stage(json!({}));
+    let proxy = w.proxy();
+    let (request, first) = (proxy.faults.hold("before POST volumesnapshotcontents"), w.start_behind(&proxy, ""));
+    let uid = w.snapshot("s", "data", json!({}));
+    request.wait_for_arrival();
+    first.kill();
+    w.delete(SNAPSHOT, "s");
+    let _second = w.start(NO_RETRIES);
+    never("it was let go too early", || w.get(SNAPSHOT, "s").is_null());
+    request.open();
+    w.wait_gone(SNAPSHOT, "s");
+    assert!(w.get(CONTENT, &format!("snapcontent-{uid}")).is_null() && w.driver.snapshot_ids().is_empty());
+}
+
+#[test]
 fn a_finalizer_left_on_a_claim_is_swept_at_the_start() {
     let w = stage(json!({}));
     w.patch(
@@ -102,6 +118,7 @@ fn a_content_outlives_a_snapshot_that_was_forced_away() {
     first.kill();
     w.force_away(SNAPSHOT, "s");
     let _second = w.start("");
+    w.wait_for_event(&name, "SnapshotContentOrphaned", "are kept");
     take(&w, "s");
     w.remove(SNAPSHOT, "s");
     assert!(!w.get(CONTENT, &name).is_null() && w.driver.snapshot_ids().len() == 1);

@@ -5,8 +5,9 @@
 
 mod backend;
 
+use std::any::Any;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 pub use backend::Backend;
 use csi::v1::controller_server::{Controller, ControllerServer};
@@ -21,10 +22,14 @@ use tonic::{Request, Response, Status};
 
 use crate::Faults;
 
+type Effect<'a> = &'a mut dyn FnMut() -> Result<(), Code>;
+type Wrapper = Box<dyn Fn(&dyn Any, &Mutex<Backend>, Effect) -> Result<(), Code> + Send + Sync>;
+
 pub struct ScriptedDriver {
     pub socket: PathBuf,
     pub faults: Arc<Faults<Code>>,
     backend: Arc<Mutex<Backend>>,
+    wrapper: Arc<OnceLock<Wrapper>>,
     stop: Mutex<Option<(oneshot::Sender<()>, std::thread::JoinHandle<()>)>>,
 }
 
@@ -39,7 +44,7 @@ impl ScriptedDriver {
     }
 
     fn serving(backend: Arc<Mutex<Backend>>, socket: PathBuf) -> Self {
-        let driver = Self { socket, faults: Arc::default(), backend, stop: Mutex::default() };
+        let driver = Self { socket, faults: Arc::default(), backend, wrapper: Arc::default(), stop: Mutex::default() };
         driver.start();
         driver
     }
@@ -47,8 +52,10 @@ impl ScriptedDriver {
     pub fn start(&self) {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let incoming = UnixListenerStream::new(runtime.block_on(async { UnixListener::bind(&self.socket) }).unwrap());
-        let (server, (stop, stopped)) =
-            (Server { backend: self.backend.clone(), faults: self.faults.clone() }, oneshot::channel());
+        let (server, (stop, stopped)) = (
+            Server { backend: self.backend.clone(), faults: self.faults.clone(), wrapper: self.wrapper.clone() },
+            oneshot::channel(),
+        );
         let thread = std::thread::spawn(move || {
             let router = tonic::transport::Server::builder()
                 .add_service(IdentityServer::new(server.clone()))
@@ -69,6 +76,14 @@ impl ScriptedDriver {
             thread.join().unwrap();
             std::fs::remove_file(&self.socket).ok();
         }
+    }
+
+    /// From now on `wrapper` is given each request, and decides if and when its effect comes.
+    pub fn wrap(
+        &self,
+        wrapper: impl Fn(&dyn Any, &Mutex<Backend>, Effect) -> Result<(), Code> + Send + Sync + 'static,
+    ) {
+        assert!(self.wrapper.set(Box::new(wrapper)).is_ok(), "it is wrapped already");
     }
 
     pub fn backend(&self) -> MutexGuard<'_, Backend> {
@@ -108,6 +123,7 @@ impl Drop for ScriptedDriver {
 struct Server {
     backend: Arc<Mutex<Backend>>,
     faults: Arc<Faults<Code>>,
+    wrapper: Arc<OnceLock<Wrapper>>,
 }
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -121,19 +137,20 @@ impl Server {
     where
         R: Rpc<Reply: Send> + Clone + Send + 'static,
     {
-        let (Self { backend, faults }, request) = (self.clone(), request.into_inner());
+        let (Self { backend, faults, wrapper }, request) = (self.clone(), request.into_inner());
         let work = move || {
             let method = R::PATH.rsplit('/').next().unwrap();
-            let pass = |when| {
-                faults
-                    .pass(&format!("{when} {method}"))
-                    .map_err(|code| Status::new(code, &backend.lock().unwrap().complaint))
-            };
+            let mut reply = None;
+            let mut act = || effect(&mut backend.lock().unwrap(), request.clone()).map(|made| reply = Some(made));
             backend.lock().unwrap().calls.push(Box::new(request.clone()));
-            pass("before")?;
-            let reply =
-                effect(&mut backend.lock().unwrap(), request).map_err(|code| Status::new(code, "no such thing"))?;
-            pass("after").map(|()| Response::new(reply))
+            let result = faults
+                .pass(&format!("before {method}"))
+                .and_then(
+                    |()| if let Some(wrapper) = wrapper.get() { wrapper(&request, &backend, &mut act) } else { act() },
+                )
+                .and_then(|()| faults.pass(&format!("after {method}")));
+            result.map_err(|code| Status::new(code, &backend.lock().unwrap().complaint))?;
+            Ok(Response::new(reply.expect("a call that succeeds has had its effect")))
         };
         tokio::task::spawn_blocking(work).await.map_err(|error| Status::unavailable(error.to_string()))?
     }

@@ -1,0 +1,111 @@
+//! A seeded workload on two replicas of every controller, under faults. `docs/guarantees.md` has the method.
+
+mod checker;
+mod faults;
+mod ledger;
+mod replica;
+pub mod soak;
+mod workload;
+
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use checker::Checker;
+use faults::Mischief;
+use ledger::Ledger;
+use replica::Replica;
+use serde_json::json;
+use testkit::{ControlPlane, World};
+use workload::Workload;
+
+use crate::build::{self, DIST};
+use crate::form::CONTROLLERS;
+
+const PACE: Duration = Duration::from_millis(45);
+const OPERATIONS_PER_FAULT: usize = 16;
+const OPERATIONS_PER_LOOK: usize = 50;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Fixes the operations and the faults, though not their timing
+    #[arg(long, default_value = "1")]
+    seed: u64,
+    /// How long the faults go on
+    #[arg(long, default_value = "1")]
+    minutes: f64,
+    /// A folder of upstream's programs, which then take turns with ours
+    #[arg(long)]
+    with: Option<PathBuf>,
+    /// Keep the provisioner from storing its journal, which the checker should notice
+    #[arg(long)]
+    without_journal: bool,
+    /// The folder of our programs [default: a fresh build]
+    #[arg(long)]
+    programs: Option<PathBuf>,
+}
+
+fn our_programs(given: Option<&PathBuf>, origin: &Path) -> Result<PathBuf> {
+    match given {
+        Some(folder) => Ok(origin.join(folder).canonicalize()?),
+        None => build::dist().and_then(|()| Ok(Path::new(DIST).canonicalize()?)),
+    }
+}
+
+/// `origin` is the folder that the user's paths start from.
+pub fn run(options: &Options, origin: &Path) -> Result<()> {
+    let (ours, theirs) =
+        (our_programs(options.programs.as_ref(), origin)?, options.with.as_ref().map(|with| origin.join(with)));
+    let (w, ledger) = (World::new(ours.join("csi-provisioner")), Ledger::new(options.seed));
+    let _collector = ControlPlane::shared().start_controllers("namespace,garbagecollector")?;
+    let mut workload = Workload::new(&w, &ledger, options.seed);
+    // Upstream would pass on what the driver says, so the driver gives the secret away only to ours.
+    w.driver.backend().complaint =
+        if theirs.is_none() { format!("rejected key {}", workload::SECRET) } else { "no".into() };
+    if options.without_journal {
+        w.create("Lease", &w.driver_name().replace('.', "-"), json!({}));
+        w.allow("leases.coordination.k8s.io", "get list watch update");
+    }
+    // Upstream's replicas would share this machine's name, and so their place in the election.
+    let pair = |(program, _)| [theirs.clone(), None].map(|theirs| Replica::new(&w, &ledger, program, &ours, theirs));
+    let mut replicas: Vec<_> = CONTROLLERS.into_iter().flat_map(pair).collect();
+    let (mut mischief, mut checker) = (Mischief::new(options.seed), Checker::new(&w, &ledger));
+
+    let end = Instant::now() + Duration::try_from_secs_f64(options.minutes * 60.0)?;
+    while Instant::now() < end {
+        let next = Instant::now() + PACE;
+        for replica in &mut replicas {
+            replica.tend(mischief.coin());
+        }
+        workload.step();
+        if workload.operations.is_multiple_of(OPERATIONS_PER_FAULT) {
+            mischief.strike(&mut replicas);
+        }
+        if workload.operations.is_multiple_of(OPERATIONS_PER_LOOK) {
+            checker.look();
+        }
+        sleep(next.saturating_duration_since(Instant::now()));
+    }
+    println!("{} operations, {} faults: {:?}", workload.operations, mischief.total(), mischief.counts);
+    replicas.iter_mut().for_each(Replica::calm);
+    checker.conclude(&mut workload);
+    drop(replicas);
+    let book = ledger.book();
+    println!("{} driver calls, {} of them disturbed", book.calls, book.disturbed);
+    drop(book);
+    report(&ledger)
+}
+
+fn report(ledger: &Ledger) -> Result<()> {
+    let book = ledger.book();
+    for remark in &book.remarks {
+        println!("note: {remark}");
+    }
+    for violation in &book.violations {
+        println!("VIOLATION: {violation}");
+    }
+    ensure!(book.violations.is_empty(), "{} violations", book.violations.len());
+    println!("No violation.");
+    Ok(())
+}
