@@ -91,6 +91,18 @@ impl ControllerFlags {
         self.election.enabled
     }
 
+    /// Nothing if Leases are kept in the Pod's namespace.
+    pub fn chosen_lease_namespace(&self) -> Option<&str> {
+        Some(self.election.namespace.as_str()).filter(|namespace| !namespace.is_empty())
+    }
+
+    /// Refuses flags that contradict each other.
+    pub fn check(&self) -> Result<()> {
+        let listens_twice = self.http_endpoint.0.is_some() && self.metrics_address.0.is_some();
+        ensure!(!listens_twice, "--http-endpoint and --metrics-address cannot both be set");
+        self.election.check()
+    }
+
     pub(crate) fn rate(&self) -> Option<Rate> {
         rate(self.kube_api_qps, self.kube_api_burst)
     }
@@ -101,8 +113,7 @@ impl ControllerFlags {
 
     pub(crate) async fn serve_http(&self) -> Result<()> {
         let address = match (&self.http_endpoint.0, &self.metrics_address.0) {
-            (Some(_), Some(_)) => bail!("--http-endpoint and --metrics-address cannot both be set"),
-            (Some(address), None) => address,
+            (Some(address), _) => address,
             (None, Some(address)) => {
                 log::warn!("--metrics-address is now called --http-endpoint");
                 address

@@ -1,5 +1,9 @@
 //! `outrigger`: any set of the sidecars in one process, and the commands for operators.
 
+mod check;
+mod cli;
+mod explain;
+mod orphans;
 mod program;
 mod run;
 
@@ -9,9 +13,6 @@ fn main() -> ExitCode {
     match &sidecar::words()[..] {
         // Its flags follow Go's rules, as the sidecars' do.
         [_, command, flags @ ..] if command == "run" => run::main(flags),
-        _ => {
-            eprintln!("Usage: outrigger run --controllers=NAME,... [FLAGS]");
-            ExitCode::from(2)
-        }
+        _ => cli::main(),
     }
 }

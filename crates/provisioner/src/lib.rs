@@ -8,6 +8,7 @@ mod claim;
 mod context;
 mod create;
 mod delete;
+pub mod inspect;
 mod journal;
 mod metrics;
 mod options;

@@ -4,6 +4,7 @@ mod collection;
 pub(crate) mod config;
 mod edit;
 mod error;
+mod listing;
 mod metrics;
 mod split;
 mod stack;
@@ -101,14 +102,8 @@ impl Api {
     }
 
     /// A live read of a collection. An object that cannot be decoded fails it.
-    pub async fn list<V: View>(&self, selection: Selection, mut each: impl FnMut(V)) -> Result<()> {
-        let (collection, mut decoded) = (Collection::of::<V>(selection), Ok(()));
-        let mut decode = |json: &[u8]| match serde_json::from_slice(json) {
-            Ok(object) => each(object),
-            Err(error) => decoded = Err(kube::Error::SerdeError(error)),
-        };
-        self.throttle.admit(self.priority, Box::pin(collection.list(self, &mut decode))).await?;
-        decoded.map_err(|error| ApiError::new("list", &V::KIND.within(""), &error))
+    pub async fn list<V: View>(&self, selection: Selection, each: impl FnMut(V)) -> Result<()> {
+        self.read_all(Collection::of::<V>(selection), each).await
     }
 
     /// Whether the cluster has this kind at all.

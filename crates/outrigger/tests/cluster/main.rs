@@ -1,6 +1,10 @@
 //! The program against a real API server.
 #![allow(clippy::unwrap_used, clippy::needless_pass_by_value, reason = "tests")]
 
+mod check;
+mod command;
+mod explain;
+mod orphans;
 mod run;
 
 use serde_json::json;

@@ -5,6 +5,7 @@ mod notes;
 mod open;
 mod page;
 mod park;
+pub(crate) mod survey;
 #[cfg(test)]
 mod tests;
 mod upkeep;

@@ -10,6 +10,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::notes::{Edit, Notes};
 
+pub(super) const LABEL: &str = "journal.outrigger/provisioner";
+pub(super) const OWNER: &str = "journal.outrigger/owner";
 /// The least time between two writes that carry less than a whole group.
 const SPACING: Duration = Duration::from_millis(50);
 /// Etcd keeps every version of a page until it compacts, so a larger page is written less often.
@@ -136,9 +138,9 @@ impl Page {
         if annotations != self.notes().stored {
             let mut lease = self.lease.borrow().clone();
             lease["metadata"]["name"] = self.name.as_str().into();
-            lease["metadata"]["labels"]["journal.outrigger/provisioner"] = "".into();
+            lease["metadata"]["labels"][LABEL] = "".into();
             lease["metadata"]["annotations"] = json!(annotations);
-            lease["metadata"]["annotations"]["journal.outrigger/owner"] = self.owner.as_str().into();
+            lease["metadata"]["annotations"][OWNER] = self.owner.as_str().into();
             // This clears the record of who set which annotation, which would otherwise be rewritten each time.
             lease["metadata"]["managedFields"] = json!([{}]);
             let target = kind::LEASE.at(&term.namespace, &self.name);
