@@ -47,6 +47,10 @@ fn assert_findings(table: &[(&str, &str, &[&str])]) {
 fn yaml_is_read_however_it_was_saved() {
     let (status, plain) = outrigger("check", DRIVER);
     assert!(status == 0 && plain.contains("2 sidecars: 0 blocked, 0 with warnings, 0 not fully checked"), "{plain}");
+    assert_eq!(
+        outrigger("check", edited("kind: Deployment", "kind: Rollout")).1,
+        plain.replace("Deployment", "Rollout")
+    );
     let wide = format!("\u{feff}{DRIVER}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for saved in [
         DRIVER.replace('\n', "\r\n").into_bytes(),
@@ -74,6 +78,7 @@ fn what_would_not_start_is_a_blocker() {
         (timeout, "--node-deployment", &["provisioner blocker: --node-deployment needs the environment variable"]),
         (timeout, "--metrics-address=:1", &["provisioner blocker: --http-endpoint and --metrics-address"]),
         (timeout, "--logtostderr", &["provisioner note: --logtostderr has no effect"]),
+        (timeout, "--feature-gates=HonorPVReclaimPolicy=true", &["provisioner note: The feature gate HonorPV"]),
         ("v5.2.0", "v3.6.0", &["provisioner warning: Topology is off by default in v3.6.0"]),
         ("env: [*address]", "env: [*address, {name: HTTPS_PROXY, value: p}]", &["attacher warning: HTTPS_PROXY"]),
         ("env: [*address]", "envFrom: [{}]", &["attacher unchecked: -csi-address: the manifest does not tell"]),
@@ -149,7 +154,9 @@ fn bad_input_gets_its_line_and_cause_and_never_its_content() {
         (edited("example.com/driver:1.0", "'{{ .Values.image }}'"), "input:2: Deployment controller: an unrendered"),
         (edited("[*address]", "[PASSWORD=hunter2]"), "spec.template.spec.containers[2].env[0] should be a map"),
         ("[".repeat(100_000), "nested deeper than the limit of 64 levels"),
-        (laughs, "limit"),
+        (laughs, "aliases expand beyond the limit"),
+        (edited("kind: Deployment", "Kind: Deployment"), "input:2: an object has no kind"),
+        (edited("-leader-election", &"word,".repeat(1000)), "more than the limit of 1000 arguments"),
         (" ".repeat((16 << 20) + 1), "larger than the limit of 16 MiB"),
         (String::new(), "no CSI sidecar among the 0 objects"),
     ] {

@@ -111,6 +111,10 @@ fn describe(error: &Error, text: &str) -> (usize, String) {
         (Error::Budget { breach: BudgetBreach::Nodes { .. }, .. }, _) => {
             (line, format!("more than the limit of {MOST_VALUES} values"))
         }
+        // Within an alias, the library passes on a breach as text.
+        _ if error.to_string().contains("budget breached") => {
+            (line, format!("its aliases expand beyond the limit of {MOST_VALUES} values"))
+        }
         (_, Some(line)) => (line, super::inventory::UNRENDERED.into()),
         (_, None) => (line, format!("not valid YAML: {error}")),
     }

@@ -13,6 +13,7 @@ use super::report::Problem;
 use super::workload::{Container, Metadata, Workload};
 
 pub const UNRENDERED: &str = "an unrendered template; pipe in the output of `helm template` instead";
+const MOST_ARGUMENTS: usize = 1000;
 
 #[derive(Default)]
 pub struct Inventory {
@@ -61,12 +62,15 @@ impl Inventory {
                 let name = document["metadata"]["name"].as_str().unwrap_or("without a name");
                 self.complain(place, format_args!("{kind} {name}: {error}"));
             }
+        } else if document["apiVersion"].is_string() && document["metadata"].is_object() {
+            self.complain(place, "an object has no kind");
         }
     }
 
     fn keep(&mut self, place: &str, kind: &str, object: &Value) -> Result<()> {
         let pod_at = match kind {
-            "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => "/spec/template/spec",
+            // Deployments and their like, custom kinds among them.
+            _ if object.pointer("/spec/template/spec/containers").is_some() => "/spec/template/spec",
             "Pod" => "/spec",
             _ if rbac::KINDS.iter().any(|known| known.name == kind) => {
                 self.rbac.add(kind, self.metadata(object)?, decode(object, "")?);
@@ -77,6 +81,9 @@ impl Inventory {
         let (metadata, pod) = (self.metadata(object)?, decode(object, pod_at)?);
         let workload = Workload { place: place.into(), kind: kind.into(), metadata, pod };
         ensure!(!workload.pod.all_containers().any(is_template), UNRENDERED);
+        let is_short = |container: &Container| container.command.len() + container.args.len() <= MOST_ARGUMENTS;
+        let is_in_bounds = workload.pod.all_containers().all(|one| is_short(one) || Identity::of(one).is_none());
+        ensure!(is_in_bounds, "a sidecar has more than the limit of {MOST_ARGUMENTS} arguments");
         self.workloads.push(workload);
         Ok(())
     }

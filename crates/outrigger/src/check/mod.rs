@@ -12,6 +12,7 @@ mod inventory;
 mod launch;
 mod live;
 mod needs;
+mod overhear;
 mod permissions;
 mod rbac;
 mod report;
@@ -25,7 +26,7 @@ use environment::Environment;
 use identify::Identity;
 use images::Swaps;
 use inventory::Inventory;
-use report::{Finding, Level, Outlook, Sidecar};
+use report::{Level, Outlook, Sidecar};
 use workload::{Container, Workload};
 
 use crate::cli::{Access, count};
@@ -91,10 +92,12 @@ fn examine(identity: Identity, workload: &Workload, container: &Container, inven
     let mut findings = launch::obstacles(identity, workload, container);
     if !findings.iter().any(|finding| finding.level == Level::Blocker) {
         for options in launch::options(identity, container, &environment, &mut findings) {
-            findings.extend(permissions::compare(&options, workload, &environment, &inventory.rbac));
+            let (needs, warnings) = overhear::warnings_of(|| needs::of(&options));
+            findings.extend(warnings.into_iter().map(|warning| Level::Note.says(warning)));
+            findings.extend(permissions::compare(&options, needs, workload, &environment, &inventory.rbac));
         }
     }
-    findings.sort_by(|a: &Finding, b| (a.level, &a.text).cmp(&(b.level, &b.text)));
+    findings.sort_by(|a, b| (a.level, &a.text).cmp(&(b.level, &b.text)));
     findings.dedup();
     Sidecar {
         workload: workload.to_string(),

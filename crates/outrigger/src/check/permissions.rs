@@ -3,13 +3,19 @@
 use cluster::ControllerFlags;
 
 use super::environment::{Environment, Lookup, SOME_NAMESPACE};
-use super::needs::{self, Need, Scope};
+use super::needs::{Need, Scope};
 use super::rbac::{Rbac, Reach, Request, Rights};
 use super::report::{Finding, Level};
 use super::workload::Workload;
 use crate::program::Options;
 
-pub fn compare(options: &Options, workload: &Workload, environment: &Environment, rbac: &Rbac) -> Vec<Finding> {
+pub fn compare(
+    options: &Options,
+    needs: Vec<Need>,
+    workload: &Workload,
+    environment: &Environment,
+    rbac: &Rbac,
+) -> Vec<Finding> {
     let Some(flags) = options.controller() else { return Vec::new() };
     let unchecked = |why: &str| vec![Level::Unchecked.says(format!("Permissions: {why}"))];
     if !flags.kubeconfig.is_empty() || (matches!(options, Options::Provisioner(_)) && environment.sets("KUBECONFIG")) {
@@ -18,7 +24,7 @@ pub fn compare(options: &Options, workload: &Workload, environment: &Environment
     let home = workload.metadata.namespace.as_deref();
     let rights = rbac.rights_of(workload.pod.account(), home);
     let lack = |need: Need| shortfall(need, reach(need.scope, flags, environment, home), &rights);
-    let findings: Vec<_> = needs::of(options).into_iter().filter_map(lack).collect();
+    let findings: Vec<_> = needs.into_iter().filter_map(lack).collect();
     match &rights.gap {
         Some(gap) if !findings.is_empty() => unchecked(gap),
         _ => findings,
