@@ -78,7 +78,9 @@ impl Walk {
             .and_then(|event| event.text("/message"))
         {
             Some(text) => {
-                self.waiting(pod, Cause::MountFailed, format_args!("The kubelet on node {node} says: {text}"));
+                let lacks_secret = Cause::of_complaint(text) == Cause::MissingSecret;
+                let cause = if lacks_secret { Cause::MissingSecret } else { Cause::MountFailed };
+                self.waiting(pod, cause, format_args!("The kubelet on node {node} says: {text}"));
             }
             None => {
                 self.waiting(pod, Cause::InProgress, format_args!("The kubelet on node {node} has yet to set it up"));

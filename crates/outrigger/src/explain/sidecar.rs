@@ -60,16 +60,18 @@ impl Walk {
     pub async fn wait_for(&self, object: &Object, sidecar: Sidecar<'_>, task: &str, trace: Trace) {
         let (title, lease) = sidecar.title_and_lease();
         let election = self.or_unchecked(object, self.election(&lease).await);
+        if let Some(Election::Lapsed(lease)) = &election {
+            let text = format!("No {title} is running to {task}: nobody renews Lease {lease}");
+            self.waiting(object, Cause::NotRunning, text);
+        }
         let (cause, text) = match (election, trace) {
-            (Some(Election::Lapsed(lease)), _) => {
-                (Cause::NotRunning, format!("No {title} is running to {task}: nobody renews Lease {lease}"))
-            }
             (_, Trace::Complaint(text)) => {
                 (Cause::of_complaint(&text), format!("The {title} failed to {task}: {text}"))
             }
             (Some(Election::NoLease), Trace::None) => {
                 (Cause::NotRunning, format!("There is no sign of a {title} to {task}: no answer, and no Lease {lease}"))
             }
+            (Some(Election::Lapsed(_)), _) => return,
             _ => (Cause::InProgress, format!("The {title} has yet to {task}")),
         };
         self.waiting(object, cause, text);

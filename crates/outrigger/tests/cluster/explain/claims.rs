@@ -58,6 +58,7 @@ fn a_claim_waits_for_its_provisioner() {
     provisioner.signal(testkit::Signal::TERM);
     provisioner.wait();
     assert_waits(&w, "pvc/data", "not-running", "nobody renews Lease");
+    assert_waits(&w, "pvc/data", "driver-error", "scripted failure");
 }
 
 #[test]

@@ -28,6 +28,8 @@ fn a_pod_waits_at_each_step_on_the_way_to_its_node() {
     let pod = json!({"kind": "Pod", "namespace": w.namespace, "name": "user", "uid": w.get("Pod", "user")["metadata"]["uid"]});
     w.create("Event", "mount", json!({"involvedObject": pod, "reason": "FailedMount", "message": "bad superblock"}));
     assert_waits(&w, "pod/user", "mount-failed", "bad superblock");
+    w.patch("Event", "mount", json!({"message": r#"failed to find the secret: secrets "stage" not found"#}));
+    assert_waits(&w, "pod/user", "missing-secret", "stage");
     w.patch("Pod", "user/status", json!({"status": {"phase": "Running"}}));
     assert_well(&w, "pod/user");
 }
