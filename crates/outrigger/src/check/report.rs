@@ -50,7 +50,11 @@ impl Sidecar {
     fn write(&self, page: &mut Page) {
         page.heading(format_args!("{}, container {} ({})", self.workload, self.container, self.place));
         if !self.is_blocked() {
-            page.item(Tone::Good, "ok", format_args!("{} can be swapped for our {}", self.image, self.program));
+            page.item(
+                Tone::Good,
+                "ok",
+                format_args!("Our {} can run here; the image is now {}", self.program, self.image),
+            );
         }
         for Finding { level, text } in &self.findings {
             let (tone, label) = match level {
