@@ -25,11 +25,14 @@ pub(crate) struct Call {
     pub describe_reply: fn(Bytes) -> String,
 }
 
-type Reply = Result<Bytes, Failure>;
+pub(crate) type Reply = Result<Bytes, Failure>;
 pub(crate) type Stack = BoxCloneSyncService<Call, Bytes, Failure>;
 
 pub(crate) fn stack(sender: Sender) -> Stack {
-    ServiceBuilder::new()
+    let layers = ServiceBuilder::new();
+    #[cfg(feature = "traces")]
+    let layers = layers.layer(around(crate::trace::in_span));
+    layers
         .layer(around(redact_and_log))
         .layer(around(measure))
         .layer(around(enforce_deadline))

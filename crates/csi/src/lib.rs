@@ -15,6 +15,8 @@ mod outcome;
 mod pages;
 mod redact;
 mod rpc;
+#[cfg(feature = "traces")]
+mod trace;
 mod transport;
 
 pub use address::{Address, BadAddress};

@@ -26,6 +26,8 @@ pub(crate) async fn exchange(mut sender: Sender, call: Call) -> Result<Bytes, Fa
         .header("grpc-timeout", format!("{}m", call.options.timeout.as_millis().clamp(1, LONGEST_TIMEOUT_MS)))
         .body(Full::new(frame(&call.body)?))
         .map_err(|error| Failure::local(Code::Internal, error))?;
+    #[cfg(feature = "traces")]
+    let request = crate::trace::with_context(request);
     let (head, body) = sender.send_request(request).await.map_err(broken)?.into_parts();
     let body = Limited::new(body, LARGEST_REPLY).collect().await.map_err(broken)?;
     let status = Status::from_header_map(body.trailers().unwrap_or(&head.headers))

@@ -8,6 +8,8 @@ pub mod http;
 mod logging;
 pub mod metrics;
 mod shutdown;
+#[cfg(feature = "traces")]
+mod traces;
 
 use std::process::ExitCode;
 
@@ -32,12 +34,14 @@ pub fn start<O: flags::Options>(
     run: impl AsyncFnOnce(O, Shutdown) -> Result<()>,
 ) -> ExitCode {
     logging::init(parsed.common.logging_format, parsed.common.v);
-    metrics::mark_start();
     log::info!(version = VERSION; "Starting Outrigger {}", O::command().get_name());
     for warning in &parsed.warnings {
         log::warn!("{warning}");
     }
-    match block_on(async { run(parsed.options, Shutdown::on_signals()?).await }) {
+    let program = || block_on(async { run(parsed.options, Shutdown::on_signals()?).await });
+    #[cfg(feature = "traces")]
+    let program = || traces::export_during(O::command().get_name(), program);
+    match program() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             log::error!("{error:#}");

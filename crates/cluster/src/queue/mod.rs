@@ -6,6 +6,8 @@ mod schedule;
 mod setback;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "traces")]
+mod trace;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -17,13 +19,13 @@ use futures::stream::{FuturesUnordered, StreamExt};
 use schedule::Schedule;
 pub use schedule::{Topic, Urgency};
 pub use setback::Setback;
+use sidecar::metrics::{Sampled, sample_at_each_scrape};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
 use crate::term::Backend;
 use crate::{Id, Subject, Term};
 
-const GAUGE_PERIOD: Duration = Duration::from_millis(500);
 const AFTER_CONFLICT: Backoff = Backoff { start: Duration::from_millis(10), max: Duration::from_secs(2) };
 
 /// What the loop needs of a [`Term`].
@@ -43,6 +45,12 @@ struct Inner {
     name: Box<str>,
     schedule: RefCell<Schedule>,
     changed: Notify,
+}
+
+impl Sampled for Inner {
+    fn sample(&self) {
+        self.schedule.borrow().update_gauges();
+    }
 }
 
 /// One attempt at one key.
@@ -69,7 +77,10 @@ type Reconcile<'a> = dyn Fn(Pass) -> LocalBoxFuture<'a, Result<(), Setback>> + '
 impl Queue {
     /// `name` labels the metrics.
     pub fn new(name: &str) -> Self {
-        Self(Rc::new(Inner { name: name.into(), schedule: RefCell::new(Schedule::new(name)), changed: Notify::new() }))
+        let inner =
+            Rc::new(Inner { name: name.into(), schedule: RefCell::new(Schedule::new(name)), changed: Notify::new() });
+        sample_at_each_scrape(&inner);
+        Self(inner)
     }
 
     /// Cuts short any back-off of this key.
@@ -109,24 +120,22 @@ impl Queue {
     }
 
     async fn dispatch(&self, conditions: &dyn Conditions, workers: usize, reconcile: &Reconcile<'_>) {
-        let (mut running, mut gauges_due) = (FuturesUnordered::new(), Instant::now());
+        let mut running = FuturesUnordered::new();
         while !conditions.is_stopping() {
             let now = Instant::now();
             let next_retry = self.0.schedule.borrow_mut().tick(now);
             while running.len() < workers && conditions.may_work() {
                 let Some(key) = self.0.schedule.borrow_mut().start_next() else { break };
-                running.push(reconcile(Pass { queue: self.clone(), key: key.clone() }).map(|result| (key, result)));
+                let pass = reconcile(Pass { queue: self.clone(), key: key.clone() });
+                #[cfg(feature = "traces")]
+                let pass = trace::in_span(&self.0.name, key.clone(), pass);
+                running.push(pass.map(|result| (key, result)));
             }
-            if now >= gauges_due || running.is_empty() {
-                self.0.schedule.borrow().update_gauges();
-                gauges_due = now + GAUGE_PERIOD;
-            }
-            let alarm = next_retry.into_iter().chain((!running.is_empty()).then_some(gauges_due)).min();
             tokio::select! {
                 Some((key, result)) = running.next() => self.settle(conditions, &key, result),
                 () = self.0.changed.notified() => {}
                 () = conditions.changed() => {}
-                () = sleep_until(alarm.unwrap_or(now)), if alarm.is_some() => {}
+                () = sleep_until(next_retry.unwrap_or(now)), if next_retry.is_some() => {}
             }
         }
         while let Some((key, result)) = running.next().await {
@@ -137,7 +146,10 @@ impl Queue {
     fn settle(&self, conditions: &dyn Conditions, key: &Id, result: Result<(), Setback>) {
         let delay = result.err().map(|setback| {
             let is_stale = setback.is_stale();
-            let Some(error) = setback.error else { return setback.not_before };
+            let Some(error) = setback.error else {
+                self.0.schedule.borrow_mut().excuse(key);
+                return setback.not_before;
+            };
             let failures = self.0.schedule.borrow_mut().fail(key);
             if is_stale {
                 return AFTER_CONFLICT.delay(failures);

@@ -41,6 +41,8 @@ enum Stage {
 struct Item {
     stage: Stage,
     failures: u32,
+    /// Since when its work has been due. Failures do not reset this.
+    due_since: Option<Instant>,
     topics: Vec<Topic>,
 }
 
@@ -128,6 +130,13 @@ impl Schedule {
         })
     }
 
+    /// The key waits on purpose, so it is not late.
+    pub fn excuse(&mut self, key: &Id) {
+        if let Some(item) = self.items.get_mut(key) {
+            item.due_since = None;
+        }
+    }
+
     /// Ends a pass. Without `retry_at` the work is done, and nothing of the key is remembered.
     pub fn finish(&mut self, key: &Id, retry_at: Option<Instant>) {
         if let Some(began) = self.running.remove(key) {
@@ -152,6 +161,8 @@ impl Schedule {
         self.metrics.depth.set(self.ready.len() as f64);
         self.metrics.unfinished.set(ages.clone().fold(0.0, |sum, age| sum + age));
         self.metrics.longest.set(ages.fold(0.0, f64::max));
+        let oldest = self.items.values().filter_map(|item| item.due_since).min();
+        self.metrics.oldest.set(oldest.map_or(0.0, |since| since.elapsed().as_secs_f64()));
     }
 
     fn make_ready(&mut self, key: &Id, urgency: Urgency) {
@@ -163,6 +174,11 @@ impl Schedule {
     }
 
     fn set_stage(&mut self, key: &Id, stage: Stage) {
-        self.items.entry(key.clone()).or_insert(Item { stage, failures: 0, topics: Vec::new() }).stage = stage;
+        let new = Item { stage, failures: 0, due_since: None, topics: Vec::new() };
+        let item = self.items.entry(key.clone()).or_insert(new);
+        item.stage = stage;
+        if let Stage::Ready { since, .. } = stage {
+            item.due_since.get_or_insert(since);
+        }
     }
 }

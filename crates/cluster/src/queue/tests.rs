@@ -7,6 +7,8 @@ use super::*;
 
 #[derive(Default)]
 struct Rig {
+    /// Tests share the registry, so one that reads metrics needs a queue name of its own.
+    name: &'static str,
     stopping: Cell<bool>,
     paused: Cell<bool>,
     changed: Notify,
@@ -42,7 +44,7 @@ impl Rig {
         result: impl Fn(&Pass) -> Result<(), Setback>,
         script: impl AsyncFnOnce(&Queue),
     ) -> Vec<(String, u64)> {
-        let (queue, began, result) = (Queue::new("test"), Instant::now(), &result);
+        let (queue, began, result) = (Queue::new(self.name), Instant::now(), &result);
         let reconcile = |pass: Pass| {
             self.passes.borrow_mut().push((pass.key.name().into(), began.elapsed().as_secs()));
             let result = result(&pass);
@@ -142,4 +144,48 @@ async fn work_pauses_without_the_driver_and_drains_on_stop() {
     };
     assert_eq!(rig.play(1, |_| Ok(()), script).await, passes([("a", 7)]));
     assert_eq!(began.elapsed(), seconds(9));
+}
+
+fn scraped(series: &str, queue: &str) -> u64 {
+    let (page, start) = (sidecar::metrics::page().unwrap(), format!("{series}{{name=\"{queue}\"}} "));
+    page.lines().find_map(|line| line.strip_prefix(&start)).unwrap().parse().unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_oldest_item_ages_through_failures_but_not_through_deliberate_waits() {
+    const AGE: &str = "outrigger_queue_oldest_item_age_seconds";
+    let fail: fn() -> _ = || Err(anyhow!("no").into());
+    for (name, results, ages) in [
+        ("succeeds", [|| Ok(()), fail], [1, 0, 0, 0]),
+        ("fails", [fail, fail], [1, 50, 131, 150]),
+        ("recovers", [fail, || Ok(())], [1, 50, 0, 0]),
+        ("polls", [|| Err(Setback::wait(seconds(128))); 2], [1, 0, 1, 0]),
+        ("fails-after-a-poll", [|| Err(Setback::wait(seconds(128))), fail], [1, 0, 1, 20]),
+    ] {
+        let script = async |queue: &Queue| {
+            let began = Instant::now();
+            queue.add(&key("a"), Urgency::Fresh);
+            for (second, age) in [1, 50, 131, 150].into_iter().zip(ages) {
+                sleep_until(began + seconds(second)).await;
+                assert_eq!(scraped(AGE, name), age, "{name} at {second} s");
+            }
+        };
+        let rig = Rig { name, ..Rig::default() };
+        rig.play(1, |_| results[usize::from(rig.passes.borrow().len() > 1)](), script).await;
+        assert_eq!(scraped(AGE, name), 0, "{name} after its term");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_paused_queue_shows_its_backlog() {
+    let script = async |queue: &Queue| {
+        for name in ["a", "b"] {
+            queue.add(&key(name), Urgency::Backlog);
+            sleep(seconds(30)).await;
+        }
+        queue.add(&key("a"), Urgency::Fresh);
+        let series = ["workqueue_depth", "outrigger_queue_oldest_item_age_seconds"];
+        assert_eq!(series.map(|series| scraped(series, "paused")), [2, 60]);
+    };
+    Rig { name: "paused", paused: Cell::new(true), ..Rig::default() }.play(1, |_| Ok(()), script).await;
 }

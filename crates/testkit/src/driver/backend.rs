@@ -33,6 +33,8 @@ pub struct Backend {
     pub snapshots: BTreeMap<String, Snapshot>,
     /// What is wrong with each unhealthy volume.
     pub ailments: BTreeMap<String, String>,
+    /// The method and `traceparent` header of each call that had one.
+    pub traceparents: Vec<(&'static str, String)>,
     pub(super) calls: Vec<Box<dyn Any + Send>>,
 }
 
@@ -66,6 +68,7 @@ impl Backend {
             published: BTreeSet::new(),
             snapshots: BTreeMap::new(),
             ailments: BTreeMap::new(),
+            traceparents: Vec::new(),
             calls: Vec::new(),
         }
     }

@@ -137,6 +137,8 @@ impl Server {
     where
         R: Rpc<Reply: Send> + Clone + Send + 'static,
     {
+        let traceparent = request.metadata().get("traceparent").map(|value| (R::PATH, value.to_str().unwrap().into()));
+        self.backend.lock().unwrap().traceparents.extend(traceparent);
         let (Self { backend, faults, wrapper }, request) = (self.clone(), request.into_inner());
         let work = move || {
             let method = R::PATH.rsplit('/').next().unwrap();
