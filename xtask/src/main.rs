@@ -6,11 +6,15 @@ mod chaos;
 mod crds;
 mod demo;
 mod e2e;
+mod flags;
 mod form;
 mod images;
 mod layout;
+mod monitoring;
+mod pack;
+mod release;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
@@ -35,6 +39,16 @@ enum Task {
     Dist,
     /// Build an OCI archive of each program into target/images
     Images,
+    /// Pack the static programs into target/archives
+    Release {
+        /// Pack the programs in this folder, and build nothing
+        #[arg(long)]
+        from: Option<PathBuf>,
+    },
+    /// Write docs/flags.md from the programs' own help
+    Flags,
+    /// Check the metrics, alerts and dashboard with promtool and a real Prometheus
+    Monitoring,
     /// Record anew which functions run, for the linker to keep together (needs valgrind)
     Layout,
     /// Measure speed and memory
@@ -63,6 +77,9 @@ fn main() -> Result<()> {
         Task::Test { arguments } => test(&arguments),
         Task::Dist => build::dist(),
         Task::Images => images::build_all(),
+        Task::Release { from } => release::pack(from.map(|folder| origin.join(folder))),
+        Task::Flags => flags::write(),
+        Task::Monitoring => monitoring::check(),
         Task::Layout => layout::record(),
         Task::Bench(options) => bench::run(&options, &origin),
         Task::Chaos(options) => chaos::run(&options, &origin),
