@@ -96,10 +96,10 @@ fn provision(variables: &str) -> (World, String) {
 #[test]
 fn each_call_is_a_child_of_its_pass_and_the_driver_is_told() {
     let (endpoint, bodies) = collector(200);
-    let (w, _) = provision(&format!("{endpoint} OTEL_SERVICE_NAME=storage"));
+    let (w, _) = provision(&format!("{endpoint} OTEL_SERVICE_NAME=our-disks"));
     let exports: Vec<_> = bodies.try_iter().flatten().collect();
     let (spans, text) = (spans(&exports), String::from_utf8_lossy(&exports));
-    assert!(text.contains(&format!("{}/data", w.namespace)) && text.contains("storage") && !text.contains("hunter2"));
+    assert!(text.contains(&format!("{}/data", w.namespace)) && text.contains("our-disks") && !text.contains("hunter2"));
     let calls: Vec<_> = spans.iter().filter(|span| span.name == CREATE).collect();
     assert_eq!(calls.iter().map(|call| call.status.code).collect::<Vec<_>>(), [ERROR, 0]);
     assert_ne!(calls[0].trace, calls[1].trace);
@@ -124,4 +124,12 @@ fn nothing_is_traced_unless_it_is_asked_for() {
 fn a_refusing_collector_costs_only_a_warning() {
     let (_, log) = provision(&collector(400).0);
     assert!(log.contains("The collector did not take a batch of spans"), "{log}");
+}
+
+#[test]
+fn a_bad_address_ends_the_program_and_is_not_logged() {
+    let w = World::new(PROGRAM);
+    let mut program = w.start("OTEL_EXPORTER_OTLP_ENDPOINT=http://me:hunter2@[127.0.0.1");
+    assert_eq!(program.wait().code(), Some(1));
+    assert!(program.output().contains("cannot export traces") && !program.output().contains("hunter2"));
 }

@@ -40,7 +40,7 @@ pub fn start<O: flags::Options>(
     }
     let program = || block_on(async { run(parsed.options, Shutdown::on_signals()?).await });
     #[cfg(feature = "traces")]
-    let program = || traces::export_during(O::command().get_name(), program);
+    let program = || traces::export_during(program);
     match program() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

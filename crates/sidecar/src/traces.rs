@@ -12,13 +12,15 @@ use opentelemetry_sdk::resource::EnvResourceDetector;
 use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
 
 /// Runs `program`, and sends its last spans when it ends.
-pub(crate) fn export_during(name: &str, program: impl FnOnce() -> Result<()>) -> Result<()> {
+pub(crate) fn export_during(program: impl FnOnce() -> Result<()>) -> Result<()> {
     if !is_wanted() {
         return program();
     }
-    let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build().context("cannot export traces")?;
+    let exporter = opentelemetry_otlp::SpanExporter::builder().with_http().build();
+    // The library's errors can quote the collector's address, which may hold a password.
+    let exporter = exporter.ok().context("cannot export traces: check the OTEL_EXPORTER_OTLP_* variables")?;
     let provider =
-        SdkTracerProvider::builder().with_resource(resource(name)).with_batch_exporter(Logged(exporter)).build();
+        SdkTracerProvider::builder().with_resource(resource()?).with_batch_exporter(Logged(exporter)).build();
     global::set_tracer_provider(provider.clone());
     global::set_text_map_propagator(TraceContextPropagator::new());
     let result = program();
@@ -38,13 +40,13 @@ fn is_wanted() -> bool {
 }
 
 /// Later sources win.
-fn resource(program: &str) -> Resource {
-    Resource::builder()
-        .with_service_name(program.to_owned())
+fn resource() -> Result<Resource> {
+    Ok(Resource::builder()
+        .with_service_name(env::current_exe()?.file_name().unwrap_or_default().to_string_lossy().into_owned())
         .with_attribute(KeyValue::new("service.version", crate::VERSION))
         .with_detector(Box::new(EnvResourceDetector::new()))
         .with_attributes(variable("OTEL_SERVICE_NAME").map(|name| KeyValue::new("service.name", name)))
-        .build()
+        .build())
 }
 
 /// The library's own logs are compiled out, so it would lose spans in silence.
@@ -54,7 +56,6 @@ struct Logged(opentelemetry_otlp::SpanExporter);
 impl SpanExporter for Logged {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let spans = batch.len();
-        // The error can quote the collector's address, which may hold a password.
         self.0.export(batch).await.inspect_err(|_| log::warn!(spans; "The collector did not take a batch of spans"))
     }
 
