@@ -65,7 +65,7 @@ spec:
             - --csi-address=/csi/csi.sock
             - --leader-election
             - --http-endpoint=:8081
-          ports: [{name: metrics, containerPort: 8081}]
+          ports: [{name: metrics-attach, containerPort: 8081}]
           securityContext: *unprivileged
           livenessProbe:
             httpGet: {path: /healthz/leader-election, port: 8081}
@@ -77,7 +77,7 @@ spec:
             - --csi-address=/csi/csi.sock
             - --leader-election
             - --http-endpoint=:8082
-          ports: [{name: metrics, containerPort: 8082}]
+          ports: [{name: metrics-resize, containerPort: 8082}]
           securityContext: *unprivileged
           livenessProbe:
             httpGet: {path: /healthz/leader-election, port: 8082}
@@ -90,7 +90,7 @@ spec:
             - --leader-election
             - --feature-gates=CSIVolumeGroupSnapshot=true
             - --http-endpoint=:8083
-          ports: [{name: metrics, containerPort: 8083}]
+          ports: [{name: metrics-snap, containerPort: 8083}]
           securityContext: *unprivileged
           livenessProbe:
             httpGet: {path: /healthz/leader-election, port: 8083}
@@ -102,7 +102,7 @@ spec:
             - --csi-address=/csi/csi.sock
             - --leader-election
             - --http-endpoint=:8084
-          ports: [{name: metrics, containerPort: 8084}]
+          ports: [{name: metrics-health, containerPort: 8084}]
           securityContext: *unprivileged
           livenessProbe:
             httpGet: {path: /healthz/leader-election, port: 8084}

@@ -7,8 +7,11 @@ spec:
   namespaceSelector: {any: true}
   selector: {}
   podMetricsEndpoints:
-    - port: metrics
-      relabelings:
+    - relabelings:
+        # A Pod's ports need different names, so any that begins with "metrics" counts.
+        - action: keep
+          sourceLabels: [__meta_kubernetes_pod_container_port_name]
+          regex: metrics.*
         - action: keep
           sourceLabels: [__meta_kubernetes_pod_container_image]
           regex: (.*/)?(outrigger|livenessprobe|snapshot-controller|csi-(provisioner|attacher|resizer|snapshotter|external-health-monitor-controller))([:@][^/]*)?

@@ -107,7 +107,13 @@ fn write_section(page: &mut String, title: &str, about: &str, flags: &[Flag]) ->
 }
 
 fn write_commands(page: &mut String, program: &Path) -> Result<()> {
-    Ok(writeln!(page, "\n## outrigger run\n\n```text\n{}\n```", help(program, &["run"])?)?)
+    let overview = help(program, &[])?;
+    writeln!(page, "\n## outrigger\n\n```text\n{overview}\n```")?;
+    let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1);
+    for command in listed.map_while(|line| line.split_whitespace().next()).filter(|command| *command != "help") {
+        writeln!(page, "\n### outrigger {command}\n\n```text\n{}\n```", help(program, &[command])?)?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -108,7 +108,8 @@ impl<F: Calls> Context<'_, F> {
             return Ok(());
         }
         let annotations = json!({F::pick(BEING_CREATED): "yes"});
-        let mut patch = json!({"metadata": {"annotations": annotations, "finalizers": content.finalizers.with(&[finalizer])}});
+        let mut patch =
+            json!({"metadata": {"annotations": annotations, "finalizers": content.finalizers.with(&[finalizer])}});
         // Tracking who set which field is a third of the server's work for each later write. A content that the
         // controller has only just made has no other owner to track.
         if id.name().ends_with(content.snapshot.uid()) && content.problem.is_none() && !content.being_deleted {

@@ -60,6 +60,7 @@ fn discovered(target: &Target) -> Value {
         "namespace": NAMESPACE,
         "container": target.program,
         "__meta_kubernetes_pod_container_image": images::reference(target.program),
+        "__meta_kubernetes_pod_container_port_name": "metrics",
         "__meta_kubernetes_pod_controller_kind": "ReplicaSet",
         "__meta_kubernetes_pod_controller_name": format!("{WORKLOAD}-5d9c7b6f4"),
     }})

@@ -4,6 +4,7 @@ mod gates;
 mod values;
 mod words;
 
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Arg, ArgAction, Args, Command, FromArgMatches};
@@ -68,7 +69,8 @@ impl Exit {
     pub fn print(self) -> ExitCode {
         match self {
             Self::Answered(text) => {
-                println!("{text}");
+                // The reader may have seen enough, as `head` does.
+                let _ = writeln!(std::io::stdout(), "{text}");
                 ExitCode::SUCCESS
             }
             Self::Refused(line) => {
