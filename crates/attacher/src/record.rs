@@ -36,7 +36,7 @@ impl Record {
     /// One that cannot be read counts as absent, which leaves the PersistentVolume to go by.
     pub fn read(meta: &Meta) -> Option<Self> {
         let stored: Versioned = serde_json::from_str(meta.annotation(VOLUME)?).ok()?;
-        (stored.version == VERSION).then_some(stored.volume)
+        (stored.version == VERSION && !stored.volume.handle.is_empty()).then_some(stored.volume)
     }
 
     pub fn annotations(&self) -> Value {
@@ -51,7 +51,9 @@ pub(crate) struct NodeIds(pub Box<[Box<str>]>);
 impl NodeIds {
     pub fn read(meta: &Meta) -> Self {
         let earlier = meta.annotation(EARLIER_NODE_IDS).and_then(|list| serde_json::from_str(list).ok());
-        let earlier = Self(earlier.unwrap_or_default());
+        let earlier: Vec<Box<str>> = earlier.unwrap_or_default();
+        // To a driver, an empty node ID means every node.
+        let earlier = Self(earlier.into_iter().filter(|id| !id.is_empty()).collect());
         meta.annotation(NODE_ID).filter(|id| !id.is_empty()).map_or(earlier.clone(), |latest| earlier.with(latest))
     }
 
@@ -105,5 +107,24 @@ mod tests {
         for text in ["{", r#"{"version":2,"volume":{"handle":"x"}}"#] {
             assert_eq!(Record::read(&meta(&json!({VOLUME: text}))), None);
         }
+    }
+
+    #[test]
+    fn whatever_is_read_is_written_back_whole_and_names_a_volume() {
+        let samples = [
+            r#"{"version":1,"volume":{"handle":"vol-1","secret":{"name":"key","namespace":"ns"},"inTree":true}}"#,
+            r#"{"version":1,"volume":{"handle":"v"}}"#,
+            r#"["a","node-b","c"]"#,
+        ];
+        fuzz::assert_both_outcomes(fuzz::texts(&samples, 5000).map(|text| {
+            let stored = meta(&json!({VOLUME: *text, EARLIER_NODE_IDS: *text, NODE_ID: "c"}));
+            let (record, ids) = (Record::read(&stored), NodeIds::read(&stored));
+            assert!(ids.latest() == Some("c") && ids.0.iter().all(|id| !id.is_empty()), "{ids:?}");
+            assert!(record.iter().all(|record| !record.handle.is_empty()));
+            let mut written = record.as_ref().map_or(json!({}), Record::annotations);
+            ids.write(&mut written);
+            assert_eq!((&Record::read(&meta(&written)), NodeIds::read(&meta(&written))), (&record, ids));
+            record.is_some()
+        }));
     }
 }

@@ -72,10 +72,34 @@ mod tests {
     #[test]
     fn formatting_loses_nothing() {
         assert_eq!([0, 1000, 1 << 30, 3 << 29].map(format), ["0", "1000", "1Gi", "1536Mi"]);
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..1000 {
+        for mut random in fuzz::cases(1000) {
             let bytes = random.i64(0..1 << 20) << random.u32(0..43);
             assert_eq!(parse(&format(bytes)).unwrap(), bytes);
         }
+    }
+
+    #[test]
+    fn a_size_is_the_least_whole_number_of_bytes_that_covers_it() {
+        let units =
+            [("m", 1), ("", 1000), ("Ki", 1000 << 10), ("G", 10_u128.pow(12)), ("Ti", 1000 << 40), ("e2", 100_000)];
+        for mut random in fuzz::cases(2000) {
+            let (millionths, (suffix, millibytes)) = (random.u128(..1 << 44), fuzz::pick(&mut random, &units));
+            let text = format!("{}.{:06}{suffix}", millionths / 1_000_000, millionths % 1_000_000);
+            let expected = (millionths * millibytes).div_ceil(1_000_000_000);
+            assert_eq!(parse(&text).ok(), expected.try_into().ok(), "{text}");
+        }
+    }
+
+    #[test]
+    fn whatever_is_accepted_agrees_with_floating_point() {
+        fuzz::assert_both_outcomes(fuzz::texts(&["1.5e9", "+12345678.9", "7E-3", "100Mi", "5n"], 5000).map(|text| {
+            let Ok(bytes) = parse(&text) else { return false };
+            assert_eq!(parse(&format(bytes)).unwrap(), bytes);
+            if let Ok(rough) = text.parse::<f64>() {
+                let exact: f64 = bytes.to_string().parse().unwrap();
+                assert!((exact - rough).abs() <= 1.0 + rough * 1e-15, "{bytes}");
+            }
+            true
+        }));
     }
 }

@@ -3,6 +3,9 @@
 //! Tonic's client reports a cut-off reply with the same codes as a driver's refusal. Mistaking one for the other
 //! leaks volumes, so the reply's status is read here, where it is known to be the driver's own.
 
+#[cfg(test)]
+mod properties;
+
 use bytes::{BufMut, Bytes, BytesMut};
 use http_body_util::{BodyExt, Full, Limited};
 use tonic::{Code, Status};

@@ -158,4 +158,20 @@ mod tests {
             assert!(error.contains(cause) && error.contains("node-stage"), "{error}");
         }
     }
+
+    #[test]
+    fn a_template_yields_a_plain_name_and_the_claims_author_never_picks_the_namespace() {
+        let samples = ["${pvc.name}.${pv.name}", "k-${pvc.annotations['team/key']}", "${pvc.namespace}-x", "n"];
+        fuzz::assert_both_outcomes(fuzz::texts(&samples, 3000).map(|template| {
+            if let Ok(found) = node_stage(&[(NAME, "a"), (NAMESPACE, &template)]) {
+                let expected = template.replace("${pvc.namespace}", "shop").replace("${pv.name}", "pvc-1");
+                assert_eq!(found, Some(format!("{expected}/a")));
+            }
+            let Ok(found) = node_stage(&[(NAME, &template), (NAMESPACE, "n")]) else { return false };
+            let name = &found.unwrap()["n/".len()..];
+            assert!(name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.')), "{name}");
+            assert!(name.split('.').all(|label| !label.is_empty()), "{name}");
+            true
+        }));
+    }
 }

@@ -4,6 +4,9 @@
 //! sees it. Header compression is stateful, so every header block is decoded and encoded again, with the authority
 //! replaced. All other frames pass unchanged.
 
+#[cfg(test)]
+mod properties;
+
 use std::io::{Error, Result};
 
 use loona_hpack::{Decoder, Encoder};
@@ -162,17 +165,6 @@ mod tests {
         ] {
             let (received, error) = pass(&frames).await;
             assert!(received.is_empty() && error.contains(cause), "{error}");
-        }
-    }
-
-    #[tokio::test]
-    async fn whatever_comes_out_of_random_input_decodes() {
-        let mut random = fastrand::Rng::with_seed(7);
-        for _ in 0..5000 {
-            let payload: Vec<_> = (0..random.usize(..12)).map(|_| random.u8(..)).collect();
-            for frame in pass(&[frame(HEADERS, random.u8(..), &payload)]).await.0 {
-                assert!(Decoder::new().decode(&frame.payload).is_ok(), "{payload:?}");
-            }
         }
     }
 }

@@ -21,7 +21,7 @@ const STEADY: Duration = Duration::from_secs(1);
 pub(super) trait Follower {
     /// Called before the list is asked for.
     fn list_begins(&self);
-    fn list_ended(&self);
+    fn list_ended(&self, version: &str);
     fn take(&self, seen: &Seen);
     /// Whether the watch only saves time, so that its failures are not worth a warning.
     fn is_optional(&self) -> bool;
@@ -100,6 +100,6 @@ async fn follow(api: Api, collection: Collection, followers: Rc<Followers>) {
 async fn list(api: &Api, collection: &Collection, followers: &Followers) -> Result<String, ApiError> {
     followers.each(|follower| follower.list_begins());
     let version = collection.list(api, &mut |json| followers.each(|one| one.take(&Seen::Present(json)))).await?;
-    followers.each(|follower| follower.list_ended());
+    followers.each(|follower| follower.list_ended(&version));
     Ok(version)
 }

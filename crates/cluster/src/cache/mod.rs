@@ -1,6 +1,8 @@
 //! A watched collection, reduced to what one controller needs of it.
 
 mod feed;
+#[cfg(test)]
+mod properties;
 mod store;
 mod write;
 
@@ -121,8 +123,8 @@ impl<V: View, T: PartialEq> Follower for Shared<V, T> {
         self.store.borrow_mut().begin_list();
     }
 
-    fn list_ended(&self) {
-        self.change(Store::end_list);
+    fn list_ended(&self, listed: &str) {
+        self.change(|store| store.end_list(version(listed)));
         self.synced.cancel();
     }
 

@@ -87,9 +87,13 @@ impl<T: PartialEq> Store<T> {
     }
 
     /// Drops what the list did not mention. Updating in place avoids holding two generations at once.
-    pub fn end_list(&mut self) -> Vec<Change<T>> {
+    pub fn end_list(&mut self, version: u64) -> Vec<Change<T>> {
         self.urgency = Urgency::Fresh;
-        let missed = self.entries.iter().filter(|(_, entry)| entry.list != self.list);
+        self.watched = self.watched.max(version);
+        // A late reply can be older than the list, and about an object that was deleted before it.
+        let outdated: HashMap<_, _> = self.ahead.extract_if(|_, written| *written <= version).collect();
+        let is_outdated = |id: &Id| !outdated.is_empty() && outdated.contains_key(&id.without_uid());
+        let missed = self.entries.iter().filter(|(id, entry)| entry.list != self.list || is_outdated(id));
         let missed: Vec<_> = missed.map(|(id, _)| id.clone()).collect();
         missed.into_iter().flat_map(|id| self.remove(id)).collect()
     }
@@ -207,14 +211,14 @@ mod tests {
         for name in ["a", "a-b", "b"] {
             assert_eq!(store.watched(seen(name, "1", 1, Some("x")))[0].urgency, Urgency::Backlog);
         }
-        store.end_list();
+        store.end_list(1);
         store.begin_list();
         let replaced = store.watched(seen("a", "2", 2, Some("y")));
         let replaced: Vec<_> = replaced.iter().map(|change| (change.id.uid(), change.new.is_some())).collect();
         assert_eq!(replaced, [("1", false), ("2", true)]);
         assert!(store.watched(seen("b", "1", 1, Some("x"))).is_empty());
         store.written(seen("c", "1", 7, Some("x")), false);
-        let swept = store.end_list();
+        let swept = store.end_list(2);
         assert_eq!(swept.iter().map(|change| change.id.name()).collect::<Vec<_>>(), ["a-b"]);
         assert_eq!(store.indexed("x").iter().map(|(id, _)| id.name()).collect::<Vec<_>>(), ["b", "c"]);
     }

@@ -55,9 +55,13 @@ impl Api {
     pub fn connect(config: &kube::Config, program: &str) -> anyhow::Result<Self> {
         let client = stack::client(config, &format!("{program}/{} (outrigger)", sidecar::VERSION))
             .map_err(|error| anyhow!("unusable credentials for the API server: {error}"))?;
+        Ok(Self::over(client))
+    }
+
+    pub(crate) fn over(client: kube::Client) -> Self {
         let (feeds, dialled, update_only) = Default::default();
         let (throttle, priority) = (Rc::new(Throttle::new(None)), Priority::Foreground);
-        Ok(Self { client, feeds, dialled, update_only, throttle, priority })
+        Self { client, feeds, dialled, update_only, throttle, priority }
     }
 
     /// The same connection, with a request budget of its own.

@@ -18,7 +18,7 @@ impl Splitter {
         Self::at(0)
     }
 
-    /// For a list, whose objects stand in an array in the outer object. Each leaves a `0` in its place.
+    /// For a list, whose objects stand in an array in the outer object. Each leaves `{}` in its place.
     pub fn of_items() -> Self {
         Self::at(2)
     }
@@ -35,7 +35,7 @@ impl Splitter {
             self.depth = if opens { self.depth + 1 } else { self.depth.saturating_sub(1) };
             if opens && self.depth == self.wanted_depth + 1 {
                 self.keep_rest(&piece[start..bracket]);
-                self.keep_rest(b"0");
+                self.keep_rest(b"{}");
                 start = bracket;
             } else if !opens && self.depth == self.wanted_depth {
                 self.emit(&piece[start..at], each);
@@ -112,8 +112,7 @@ mod tests {
 
     #[test]
     fn objects_come_out_whole_however_the_reply_is_cut() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..500 {
+        for mut random in fuzz::cases(500) {
             let items: Vec<_> = (0..random.usize(..5)).map(|_| json!({"spec": random_value(&mut random, 4)})).collect();
             let list = json!({"apiVersion": "[{", "items": items, "metadata": {"resourceVersion": "7"}});
             let (found, rest) = split(Splitter::of_items(), &list.to_string(), &mut random);
@@ -122,5 +121,30 @@ mod tests {
             let events = items.iter().map(Value::to_string).collect::<Vec<_>>().join("\n");
             assert_eq!(split(Splitter::of_events(), &events, &mut random), (items, Vec::new()));
         }
+    }
+
+    /// Whatever a cut-off or damaged list yields, it counts only if every object and the rest decode.
+    #[test]
+    fn a_damaged_list_never_passes_for_a_whole_one() {
+        let sample = r#"{"metadata":{"continue":"]"},"items":[{"a":"\\\"}{"},{"b":[{},[1]],"é":"\\"},{}]}"#;
+        fuzz::assert_both_outcomes(fuzz::mutants(&[sample], 5000).map(|bytes| {
+            let [whole, in_pieces] = [usize::MAX, 1 + bytes.len() % 5].map(|length| {
+                let (mut splitter, mut items) = (Splitter::of_items(), Vec::new());
+                for piece in bytes.chunks(length) {
+                    splitter.feed(piece, &mut |item| items.push(serde_json::from_slice(item).ok()));
+                }
+                items.into_iter().collect::<Option<Vec<Value>>>().zip(serde_json::from_slice(&splitter.rest).ok())
+            });
+            assert_eq!(whole, in_pieces);
+            let rejoined = whole.map(|(items, rest): (_, Value)| (items, rest["items"].as_array().map(Vec::len)));
+            match (&rejoined, serde_json::from_slice::<Value>(&bytes)) {
+                (Some((items, Some(count))), Ok(list)) if items.len() == *count => {
+                    let listed = list["items"].as_array().unwrap();
+                    assert!(listed == items || listed.iter().any(|item| !item.is_object()));
+                }
+                (ours, theirs) => assert_eq!(ours.is_some(), theirs.is_ok()),
+            }
+            rejoined.is_some()
+        }));
     }
 }

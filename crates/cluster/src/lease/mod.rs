@@ -1,6 +1,8 @@
 //! Leader election, with `get`, `create` and `update` on one Lease.
 
 mod identity;
+#[cfg(test)]
+mod properties;
 mod record;
 
 use std::rc::Rc;

@@ -2,6 +2,8 @@
 
 mod backoff;
 mod metrics;
+#[cfg(test)]
+mod properties;
 mod schedule;
 mod setback;
 #[cfg(test)]

@@ -123,7 +123,8 @@ impl Entry {
             "the volume's name does not come from the claim's UID"
         );
         ensure!(matches!(class.reclaim_policy.as_str(), "Delete" | "Retain"), "the reclaim policy is unknown");
-        request.capabilities(&[])?;
+        ensure!(request.bytes >= 0, "the size is negative");
+        ensure!(!request.capabilities(&[])?.is_empty(), "it has no access mode");
         Ok(entry)
     }
 

@@ -7,6 +7,8 @@ mod page;
 mod park;
 pub(crate) mod survey;
 #[cfg(test)]
+mod properties;
+#[cfg(test)]
 mod tests;
 mod upkeep;
 

@@ -6,15 +6,15 @@ use super::*;
 use crate::topology::Terms;
 
 /// Clusters hold this text. It must open whole in every later release.
-fn fixture() -> BTreeMap<String, Strings> {
+pub(super) fn fixture() -> BTreeMap<String, Strings> {
     serde_json::from_str(include_str!("../../tests/fixtures/journal-v1.json")).unwrap()
 }
 
-fn entry_texts() -> Vec<String> {
+pub(super) fn entry_texts() -> Vec<String> {
     fixture().into_values().flatten().filter(|(key, _)| key.starts_with(ENTRY)).map(|(_, text)| text).collect()
 }
 
-fn numbered(number: usize) -> Entry {
+pub(super) fn numbered(number: usize) -> Entry {
     let mut entry = Entry::parse(&entry_texts()[0]).unwrap();
     entry.claim.uid = format!("{number:036}");
     entry.request.name = format!("pvc-{}", entry.claim.uid);
@@ -49,6 +49,8 @@ fn entries_that_we_could_not_have_written_are_refused() {
         ("/claim/namespace", json!("a/../b")),
         ("/class/reclaimPolicy", json!("Recycle")),
         ("/request/accessModes", json!(["Sideways"])),
+        ("/request/accessModes", json!([])),
+        ("/request/bytes", json!(-1)),
     ] {
         let mut entry: Value = serde_json::from_str(&entry_texts()[0]).unwrap();
         *entry.pointer_mut(pointer).unwrap() = value;

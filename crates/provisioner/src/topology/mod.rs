@@ -1,6 +1,8 @@
 //! Where a new volume may be placed.
 
 mod nodes;
+#[cfg(test)]
+mod properties;
 mod rules;
 
 use anyhow::{Context as _, Result};

@@ -1,6 +1,8 @@
 //! Command lines as Go programs read them. Options are clap structs; the words are put into clap's form first.
 
 mod gates;
+#[cfg(test)]
+mod properties;
 mod values;
 mod words;
 

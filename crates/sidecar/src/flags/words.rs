@@ -80,7 +80,8 @@ impl Syntax<'_> {
             }
             None => (given, None),
         };
-        let takes_value = self.takes_value(name).ok_or_else(|| format!("unknown flag --{given}; see --help"))?;
+        let takes_value =
+            self.takes_value(name).ok_or_else(|| format!("unknown flag --{}; see --help", given.escape_debug()))?;
         flags.push(format!("--{name}={}", value(!takes_value)?));
         Ok(warning)
     }
