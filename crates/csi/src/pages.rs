@@ -8,6 +8,9 @@ use tonic::Code;
 use crate::v1::{ListSnapshotsRequest, ListVolumesRequest, list_snapshots_response, list_volumes_response};
 use crate::{Driver, Failure, Rpc};
 
+/// How often a listing begins again because the driver no longer knows its token.
+const RESTARTS: u32 = 2;
+
 pub trait Paged: Rpc + Clone {
     type Entry;
 
@@ -42,11 +45,20 @@ impl Paged for ListSnapshotsRequest {
 }
 
 impl Driver {
-    /// Each page has a deadline of its own.
+    /// Each page has a deadline of its own. As the specification warns, an entry can come more than once.
     pub async fn list<R: Paged>(&self, request: R, mut each: impl FnMut(R::Entry)) -> Result<(), Failure> {
         let (mut token, mut followed, hasher) = (String::new(), HashSet::new(), RandomState::new());
+        let mut restarts = 0;
         loop {
-            let (entries, next) = R::open(self.call(request.clone().starting_at(token)).await.done()?);
+            let (entries, next) = match self.call(request.clone().starting_at(token.clone())).await.done() {
+                Err(failure) if failure.code == Code::Aborted && !token.is_empty() && restarts < RESTARTS => {
+                    restarts += 1;
+                    token.clear();
+                    followed.clear();
+                    continue;
+                }
+                page => R::open(page?),
+            };
             entries.into_iter().for_each(&mut each);
             if next.is_empty() {
                 return Ok(());

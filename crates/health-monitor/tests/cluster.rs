@@ -1,6 +1,8 @@
 //! The program against a real API server.
 #![allow(clippy::unwrap_used, reason = "tests")]
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use csi::Capability::{self, GetVolume, ListVolumes, VolumeCondition};
 use csi::v1::ListVolumesRequest;
 use serde_json::json;
@@ -72,4 +74,39 @@ fn a_driver_that_cannot_be_asked_ends_the_program() {
     let w = world(&[]);
     let mut monitor = w.start("");
     assert!(!monitor.wait().success() && monitor.output().contains("LIST_VOLUMES or GET_VOLUME"));
+}
+
+#[test]
+fn a_listing_whose_token_is_refused_begins_again_but_not_for_ever() {
+    for (refusals, expected) in [(1, "1 2 1 2"), (usize::MAX, "1 2 1 2 1 2")] {
+        let w = world(&[ListVolumes]);
+        let [_, last] = ["a", "b"].map(|claim| w.bound_by_hand(claim, json!({})));
+        w.driver.backend().ailments.insert(last, "the disk is on fire".into());
+        let calls = AtomicUsize::new(0);
+        w.driver.faults.run("before ListVolumes", move |_| match calls.fetch_add(1, Relaxed) {
+            call if call % 2 == 1 && call / 2 < refusals => Err(csi::Code::Aborted),
+            _ => Ok(()),
+        });
+        let monitor = w.start("--list-volumes-interval=1h");
+        if refusals == 1 {
+            w.wait_for_event("b", ABNORMAL, "on fire");
+        } else {
+            monitor.wait_for_output("Cannot list the driver's volumes");
+        }
+        let page = |call: ListVolumesRequest| if call.starting_token.is_empty() { "1" } else { "2" };
+        assert_eq!(w.driver.calls().into_iter().map(page).collect::<Vec<_>>().join(" "), expected);
+    }
+}
+
+#[test]
+fn it_needs_only_to_watch_volumes_and_to_create_events() {
+    let w = world(&[GetVolume]);
+    for resource in ["leases.coordination.k8s.io", "nodes", "persistentvolumeclaims", "pods"] {
+        w.allow(resource, "");
+    }
+    w.allow("events", "create");
+    let sick = w.bound_by_hand("sick", json!({}));
+    w.driver.backend().ailments.insert(sick, "the disk is on fire".into());
+    let _monitor = w.start(&format!("{OFTEN} --enable-node-watcher"));
+    testkit::eventually("the warning is repeated", || w.events("sick", ABNORMAL).len() > 1);
 }

@@ -42,8 +42,9 @@ impl Controller for Driver {
 
     async fn create_volume(&self, request: Request<CreateVolumeRequest>) -> Reply<CreateVolumeResponse> {
         let (request, wanted) = (request.get_ref(), wanted_volume(request.get_ref())?);
+        let range = request.capacity_range.unwrap_or_default();
         let volume = match self.store.find(&wanted.id)? {
-            Some(existing) if satisfies(&existing, &wanted, request.capacity_range.unwrap_or_default()) => existing,
+            Some(existing) if satisfies(&existing, &wanted, range) && self.is_requisite(request) => existing,
             Some(_) => return Err(Status::already_exists("a different volume has this name")),
             None => {
                 self.check_can_create(request, &wanted)?;
@@ -137,7 +138,8 @@ impl Controller for Driver {
         &self,
         request: Request<v1::ControllerExpandVolumeRequest>,
     ) -> Reply<v1::ControllerExpandVolumeResponse> {
-        let range = request.get_ref().capacity_range.ok_or_else(|| Status::invalid_argument("a size is required"))?;
+        let range = request.get_ref().capacity_range.filter(|range| *range != v1::CapacityRange::default());
+        let range = range.ok_or_else(|| Status::invalid_argument("a size is required"))?;
         let mut volume = self.store.get(&request.get_ref().volume_id)?;
         volume.bytes = volume.bytes.max(size(range)?);
         self.store.resize(&volume)?;
@@ -146,7 +148,7 @@ impl Controller for Driver {
     }
 
     async fn create_snapshot(&self, request: Request<v1::CreateSnapshotRequest>) -> Reply<v1::CreateSnapshotResponse> {
-        let snapshot = self.take_snapshot(&request.get_ref().name, &request.get_ref().source_volume_id, "")?;
+        let snapshot = self.take_snapshot(&request.get_ref().name, &request.get_ref().source_volume_id, "", 0)?;
         Ok(v1::CreateSnapshotResponse { snapshot: Some(snapshot) }.into())
     }
 

@@ -8,6 +8,8 @@ mod identity;
 mod mounts;
 mod node;
 mod snapshots;
+#[cfg(test)]
+mod specification;
 mod store;
 mod volumes;
 

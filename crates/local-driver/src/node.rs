@@ -88,7 +88,10 @@ impl Node for Driver {
         let mode = capability.and_then(|wanted| wanted.access_mode).unwrap_or_default().mode();
         let read_only =
             request.readonly || mode == Mode::SingleNodeReaderOnly || volume.attached_read_only == Some(true);
-        self.admit(volume.clone(), target, mode)?;
+        if request.staging_target_path.is_empty() {
+            return Err(Status::failed_precondition("a staging path is required"));
+        }
+        self.admit(volume.clone(), target, mode, read_only)?;
         if let Some(AccessType::Mount(mount)) = capability.and_then(|wanted| wanted.access_type.as_ref()) {
             let (staging, mut flags) = (Path::new(&request.staging_target_path), mounts::flags(&mount.mount_flags)?);
             if !mounts::is_mounted(staging) {
@@ -134,13 +137,19 @@ impl Node for Driver {
 }
 
 impl Driver {
-    /// Notes a new target, unless the mode allows only one and another is in use.
-    fn admit(&self, mut volume: Volume, target: &Path, mode: Mode) -> Result<(), Status> {
-        volume.targets.retain(|other| other != target && mounts::is_mounted(other));
-        if mode == Mode::SingleNodeSingleWriter && !volume.targets.is_empty() {
-            return Err(Status::failed_precondition("the volume allows one writer, and is published elsewhere"));
+    /// Notes a target, unless it conflicts with one that is in use.
+    pub(crate) fn admit(&self, mut volume: Volume, target: &Path, mode: Mode, read_only: bool) -> Result<(), Status> {
+        volume.targets.retain(|other| mounts::is_mounted(other));
+        volume.read_only_targets.retain(|other| volume.targets.contains(other));
+        if volume.targets.contains(&target.into()) {
+            let is_same = volume.read_only_targets.contains(&target.into()) == read_only;
+            return is_same.then_some(()).ok_or_else(|| Status::already_exists("it is published in the other mode"));
+        }
+        if mode != Mode::SingleNodeMultiWriter && !volume.targets.is_empty() {
+            return Err(Status::failed_precondition("the access mode allows one target, and another is in use"));
         }
         volume.targets.push(target.into());
+        volume.read_only_targets.extend(read_only.then(|| target.into()));
         Ok(self.store.save(&volume)?)
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! Nothing is frozen during a copy, so a snapshot is consistent only if its volumes are not being written.
 
+use std::collections::BTreeSet;
 use std::time::SystemTime;
 
 use csi::v1::group_controller_server::GroupController;
@@ -16,8 +17,8 @@ use crate::store::{Frozen, Volume, id_for};
 use crate::{Driver, Reply, required};
 
 impl Driver {
-    /// `group` is empty for a snapshot that stands alone.
-    pub fn take_snapshot(&self, name: &str, source: &str, group: &str) -> Result<Snapshot, Status> {
+    /// `group` is empty, and has no members, for a snapshot that stands alone.
+    pub fn take_snapshot(&self, name: &str, source: &str, group: &str, members: usize) -> Result<Snapshot, Status> {
         let id = id_for(&format!("snapshot\0{group}\0{}", required("a name", name)?));
         if let Some(existing) = self.store.find_snapshot(&id)? {
             let is_same = existing.cloned_from.as_deref() == Some(source);
@@ -26,7 +27,7 @@ impl Driver {
                 .ok_or_else(|| Status::already_exists("another volume's snapshot has this name"));
         }
         let Volume { bytes, block, .. } = self.store.get(source)?;
-        let frozen = Some(Frozen { at: SystemTime::now(), group: group.into() });
+        let frozen = Some(Frozen { at: SystemTime::now(), group: group.into(), members });
         let copy = Volume { id, bytes, block, cloned_from: Some(source.into()), frozen, ..Volume::default() };
         self.store.create(&copy)?;
         Ok(describe(copy))
@@ -41,10 +42,17 @@ impl Driver {
         Ok(self.snapshots()?.filter(|snapshot| snapshot.group_snapshot_id == group).collect())
     }
 
+    fn intended_members(&self, members: &[Snapshot]) -> Result<Option<usize>, Status> {
+        let first = members.first().map(|member| self.store.find_snapshot(&member.snapshot_id)).transpose()?.flatten();
+        Ok(first.and_then(|copy| copy.frozen).map(|frozen| frozen.members).filter(|count| *count > 0))
+    }
+
     /// The members, which must be those that the caller names.
     fn named_members(&self, group: &str, named: &[String]) -> Result<Vec<Snapshot>, Status> {
         let members = self.members(group)?;
-        if members.iter().any(|member| !named.contains(&member.snapshot_id)) {
+        if members.iter().any(|member| !named.contains(&member.snapshot_id))
+            || self.intended_members(&members)?.is_some_and(|intended| intended != named.len())
+        {
             return Err(Status::invalid_argument("the group has other members"));
         }
         Ok(members)
@@ -84,15 +92,17 @@ impl GroupController for Driver {
         let CreateVolumeGroupSnapshotRequest { name, source_volume_ids: sources, .. } = request.get_ref();
         let group = id_for(&format!("group\0{}", required("a name", name)?));
         required("a source volume", sources.first().map_or("", String::as_str))?;
-        let earlier = self.members(&group)?;
-        if earlier.iter().any(|member| !sources.contains(&member.source_volume_id)) {
+        let (earlier, count) = (self.members(&group)?, sources.iter().collect::<BTreeSet<_>>().len());
+        if earlier.iter().any(|member| !sources.contains(&member.source_volume_id))
+            || self.intended_members(&earlier)?.is_some_and(|intended| intended != count)
+        {
             return Err(Status::already_exists("a group of other volumes has this name"));
         }
         // A refusal must leave nothing behind, so all sources are checked before the first copy.
         for source in sources.iter().filter(|source| earlier.iter().all(|member| member.source_volume_id != **source)) {
             self.store.get(source)?;
         }
-        sources.iter().try_for_each(|source| self.take_snapshot(source, source, &group).map(drop))?;
+        sources.iter().try_for_each(|source| self.take_snapshot(source, source, &group, count).map(drop))?;
         Ok(CreateVolumeGroupSnapshotResponse { group_snapshot: group_of(self.members(&group)?)? }.into())
     }
 

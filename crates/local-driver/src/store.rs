@@ -27,6 +27,8 @@ pub(crate) struct Volume {
     pub attached_read_only: Option<bool>,
     /// Where it was published. Only those that are still mounted count.
     pub targets: Vec<PathBuf>,
+    /// Which of them are read-only.
+    pub read_only_targets: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq)]
@@ -34,6 +36,9 @@ pub(crate) struct Frozen {
     pub at: SystemTime,
     /// Empty for a snapshot that stands alone.
     pub group: String,
+    /// How many members the group is meant to have. It has fewer while its create or delete is cut short.
+    #[serde(default)]
+    pub members: usize,
 }
 
 #[derive(Clone)]

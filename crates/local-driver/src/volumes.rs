@@ -9,7 +9,7 @@ use tonic::Status;
 use crate::store::{Volume, id_for};
 use crate::{Driver, TOPOLOGY_KEY, required, wants_block};
 
-const DEFAULT_BYTES: i64 = 1 << 30;
+const DEFAULT_BYTES: u64 = 1 << 30;
 const SECTOR: u64 = 512;
 
 impl Driver {
@@ -17,10 +17,14 @@ impl Driver {
         place.segments.get(TOPOLOGY_KEY).is_none_or(|node| *node == self.node)
     }
 
-    pub fn check_can_create(&self, request: &CreateVolumeRequest, volume: &Volume) -> Result<(), Status> {
+    pub fn is_requisite(&self, request: &CreateVolumeRequest) -> bool {
         let requisite =
             request.accessibility_requirements.as_ref().map(|wanted| &wanted.requisite[..]).unwrap_or_default();
-        if !requisite.is_empty() && !requisite.iter().any(|place| self.is_in(place)) {
+        requisite.is_empty() || requisite.iter().any(|place| self.is_in(place))
+    }
+
+    pub fn check_can_create(&self, request: &CreateVolumeRequest, volume: &Volume) -> Result<(), Status> {
+        if !self.is_requisite(request) {
             return Err(Status::resource_exhausted(format!(
                 "this driver can create volumes only on node {}",
                 self.node
@@ -91,10 +95,13 @@ pub fn wanted_volume(request: &CreateVolumeRequest) -> Result<Volume, Status> {
 
 /// In whole sectors, as a loop device drops the rest.
 pub fn size(CapacityRange { required_bytes, limit_bytes }: CapacityRange) -> Result<i64, Status> {
-    let limit = if limit_bytes == 0 { i64::MAX } else { limit_bytes };
-    let wanted = if required_bytes == 0 { DEFAULT_BYTES.min(limit) } else { required_bytes };
-    let rounded = u64::try_from(wanted).ok().and_then(|bytes| i64::try_from(bytes.next_multiple_of(SECTOR)).ok());
-    rounded.filter(|bytes| *bytes <= limit).ok_or_else(|| Status::out_of_range("no size fits the range"))
+    let (Ok(required), Ok(limit)) = (u64::try_from(required_bytes), u64::try_from(limit_bytes)) else {
+        return Err(Status::invalid_argument("a size is negative"));
+    };
+    let limit = if limit == 0 { u64::MAX } else { limit - limit % SECTOR };
+    let bytes = if required == 0 { DEFAULT_BYTES.min(limit) } else { required.next_multiple_of(SECTOR) };
+    let fitting = i64::try_from(bytes).ok().filter(|_| (1..=limit).contains(&bytes));
+    fitting.ok_or_else(|| Status::out_of_range("no size fits the range"))
 }
 
 pub fn satisfies(existing: &Volume, wanted: &Volume, range: CapacityRange) -> bool {
