@@ -174,7 +174,8 @@ impl Context<'_> {
         self.in_use.clear(id);
         self.record_on_volume(id, volume, grown).await?;
         let finish = |claim: &Claim| {
-            let is_ours = !recovers || claim.status.allocated_resources.bytes().ok()? == Some(target);
+            // Before Kubernetes 1.32, the server drops the allocation unless its own gate is on.
+            let is_ours = !recovers || claim.status.allocated_resources.bytes().ok()?.is_none_or(|size| size == target);
             let is_short = claim.status.capacity.bytes().ok()?.unwrap_or(0) < size;
             let patch = if grown.node_expansion_required {
                 status::hand_to_node(recovers)

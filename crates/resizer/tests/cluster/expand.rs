@@ -205,3 +205,15 @@ fn a_driver_that_can_do_neither_job_ends_the_program() {
     let mut resizer = w.start("");
     assert!(!resizer.wait().success() && resizer.output().contains("neither EXPAND_VOLUME nor MODIFY_VOLUME"));
 }
+
+#[test]
+fn an_expansion_ends_on_a_server_that_drops_the_allocation() {
+    let (w, _) = world(json!({}));
+    let (call, _resizer) = (w.driver.faults.hold("before ControllerExpandVolume"), w.start(NO_RETRIES));
+    w.resize("data", "2Gi");
+    call.wait_for_arrival();
+    w.patch(PVC, "data/status", json!({"status": {"allocatedResources": null, "allocatedResourceStatuses": null}}));
+    call.open();
+    grown(&w, "2Gi");
+    assert_eq!(asked_gibibytes(&w), [2]);
+}
