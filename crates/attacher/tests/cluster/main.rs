@@ -4,6 +4,7 @@
 mod attach;
 mod detach;
 mod drift;
+mod roles;
 
 use csi::v1::{ControllerPublishVolumeRequest as Publish, ControllerUnpublishVolumeRequest as Unpublish};
 use csi::{Capability, Code};

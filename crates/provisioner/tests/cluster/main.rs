@@ -8,6 +8,7 @@ mod deletion;
 mod journal;
 mod leadership;
 mod per_node;
+mod roles;
 mod sources;
 mod start_up;
 mod topology;
