@@ -90,7 +90,8 @@ impl Rig {
     fn reply(&mut self, random: &mut Rng) {
         let (object, is_gone) = self.replies.swap_remove(random.usize(..self.replies.len()));
         let newest = self.acknowledged.entry(object.id.without_uid()).or_default();
-        *newest = object.version.max(*newest);
+        // The reply does not say when the object went, so a list under way may show it until the watch catches up.
+        *newest = (object.version + u64::from(is_gone && self.list.is_none())).max(*newest);
         let changes = self.store.written(object.sighting(), is_gone);
         self.report(changes);
     }

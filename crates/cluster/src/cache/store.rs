@@ -117,9 +117,10 @@ impl<T: PartialEq> Store<T> {
     /// Takes in the server's reply to one of our requests, unless something newer is known.
     pub fn written(&mut self, sighting: Sighting<T>, is_gone: bool) -> Vec<Change<T>> {
         let name = sighting.id.without_uid();
-        if sighting.version > self.ahead.get(&name).copied().unwrap_or(0).max(self.watched) {
-            // The write that removes an object answers with its last version, which the watch may still deliver.
-            self.ahead.insert(name, sighting.version + u64::from(is_gone));
+        // The write that removes an object answers with its last version, which the watch may still deliver.
+        let version = sighting.version + u64::from(is_gone && sighting.version > 0);
+        if version > self.ahead.get(&name).copied().unwrap_or(0).max(self.watched) {
+            self.ahead.insert(name, version);
             self.apply(sighting)
         } else if is_gone {
             self.remove(sighting.id)

@@ -13,7 +13,11 @@ use tokio::task::LocalSet;
 use super::*;
 
 const FAULTY_FOR: Duration = Duration::from_mins(3);
-const LEASE_DURATION: Duration = Duration::from_secs(15);
+/// Long enough for the slowest request to land, and then for the Lease to expire a few times.
+const CALM_FOR: Duration = Duration::from_mins(1);
+/// With little room between the two limits, so that counting from the wrong moment shows.
+const FLAGS: &str = "test --leader-election-lease-duration=11s --leader-election-renew-deadline=10.9s \
+                     --leader-election-retry-period=2s";
 
 struct Server {
     lease: Value,
@@ -76,12 +80,11 @@ fn api(server: Arc<Mutex<Server>>) -> Api {
 
 fn elector(api: Api, me: usize) -> Elector {
     #[derive(clap::Parser)]
-    struct Defaults {
+    struct Options {
         #[command(flatten)]
         flags: ElectionFlags,
     }
-    let Defaults { flags } = clap::Parser::parse_from(["test"]);
-    assert_eq!(flags.lease_duration, LEASE_DURATION);
+    let Options { flags } = clap::Parser::parse_from(FLAGS.split(' '));
     let (events, now) = (Recorder::start(&api, "test".into()), Instant::now());
     let [namespace, name, label, me] = ["ns", "lease", "", &me.to_string()].map(String::from);
     Elector { api, events, flags, namespace, name, label, me, lease: Value::Null, changed_at: now, deadline: now }
@@ -125,7 +128,7 @@ async fn at_most_one_replica_leads_and_one_does_once_the_faults_stop() {
             let start = |(me, fence)| replica(elector(api(server.clone()), me), random.fork(), calm_from, fence);
             tokio::select! {
                 biased;
-                open = observe(&fences, calm_from + LEASE_DURATION * 6) => assert_eq!(open, 1),
+                open = observe(&fences, calm_from + CALM_FOR) => assert_eq!(open, 1),
                 _ = join_all(fences.iter().enumerate().map(start)) => unreachable!("replicas run for ever"),
             }
         };
