@@ -17,6 +17,7 @@ use crate::{Client, Process, Sandbox, binaries, free_port};
 
 const START_LIMIT: Duration = Duration::from_mins(2);
 const STORAGE_CONTROLLERS: &str = "persistentvolume-binder,pvc-protection,pv-protection";
+const GATES: [&str; 3] = ["CrossNamespaceVolumeDataSource", "MutableCSINodeAllocatableCount", "ReadWriteOncePod"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Network {
@@ -55,7 +56,7 @@ impl ControlPlane {
         // Sockets in the sandbox, because etcd asks for no credentials. It wants them named like addresses.
         let etcd = "--data-dir=etcd --listen-client-urls=unix://etcd:1 --advertise-client-urls=unix://etcd:1 \
                     --listen-peer-urls=unix://etcd:2 --initial-advertise-peer-urls=unix://etcd:2 --initial-cluster=default=unix://etcd:2";
-        let server_flags = server_flags(network, address, port);
+        let server_flags = server_flags(network, address, port)?;
         let (mut etcd, mut server) = (run(&sandbox, "etcd", etcd)?, run(&sandbox, "kube-apiserver", &server_flags)?);
         wait_until_ready(&admin, &mut [&mut etcd, &mut server])?;
         let controllers = if network == Network::Loopback { STORAGE_CONTROLLERS } else { "*" };
@@ -138,21 +139,30 @@ fn start_controllers(sandbox: &Sandbox, controllers: &str) -> Result<Process> {
     run(sandbox, "kube-controller-manager", &flags)
 }
 
-fn server_flags(network: Network, address: Ipv4Addr, port: u16) -> String {
+fn server_flags(network: Network, address: Ipv4Addr, port: u16) -> Result<String> {
     let placement = match network {
         Network::Loopback => "--endpoint-reconciler-type=none --disable-admission-plugins=ServiceAccount".into(),
         Network::Private(first) => {
             format!("--allow-privileged --service-cluster-ip-range={}/24", Ipv4Addr::from(first.to_bits() - 1))
         }
     };
-    format!(
+    let gates = known_gates()?;
+    Ok(format!(
         "--etcd-servers=unix://etcd:1 --bind-address={address} --advertise-address={address} --secure-port={port} \
          --tls-cert-file=server.crt --tls-private-key-file=server.key --token-auth-file=tokens.csv --anonymous-auth=false \
          --authorization-mode=RBAC --service-account-issuer=outrigger --service-account-key-file=accounts.pub \
          --service-account-signing-key-file=accounts.key {placement} \
          --audit-policy-file=audit.json --audit-log-path=audit.log --audit-log-maxsize=4000 \
-         --feature-gates=CrossNamespaceVolumeDataSource=true,MutableCSINodeAllocatableCount=true"
-    )
+         --feature-gates={gates}"
+    ))
+}
+
+/// An older server refuses to start with a gate that it does not know.
+fn known_gates() -> Result<String> {
+    let help = Command::new(binaries::find("kube-apiserver")?).arg("--help").output()?.stdout;
+    let words = || help.split(|byte| !byte.is_ascii_alphabetic());
+    let known = GATES.into_iter().filter(|gate| words().any(|word| word == gate.as_bytes()));
+    Ok(known.map(|gate| format!("{gate}=true")).collect::<Vec<_>>().join(","))
 }
 
 fn wait_until_ready(admin: &Client, processes: &mut [&mut Process]) -> Result<()> {
