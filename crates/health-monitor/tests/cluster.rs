@@ -80,7 +80,8 @@ fn a_driver_that_cannot_be_asked_ends_the_program() {
 fn a_listing_whose_token_is_refused_begins_again_but_not_for_ever() {
     for (refusals, expected) in [(1, "1 2 1 2"), (usize::MAX, "1 2 1 2 1 2")] {
         let w = world(&[ListVolumes]);
-        let [_, last] = ["a", "b"].map(|claim| w.bound_by_hand(claim, json!({})));
+        w.volume("an-earlier-page", json!({}));
+        let last = w.bound_by_hand("b", json!({}));
         w.driver.backend().ailments.insert(last, "the disk is on fire".into());
         let calls = AtomicUsize::new(0);
         w.driver.faults.run("before ListVolumes", move |_| match calls.fetch_add(1, Relaxed) {
