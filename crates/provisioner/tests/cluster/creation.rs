@@ -252,7 +252,7 @@ fn a_retained_volume_costs_one_write_and_keeps_upstreams_metrics() {
     let (w, port) = (world_with_class(json!({"reclaimPolicy": "Retain"})), free_port());
     let proxy = w.proxy();
     let _events = proxy.faults.hold("before POST events");
-    let _provisioner = w.start_behind(&proxy, &format!("--http-endpoint=127.0.0.1:{port}"));
+    let _provisioner = serving(w.start_behind(&proxy, &format!("--http-endpoint=127.0.0.1:{port}")));
     let name = w.claim("data", json!({}));
     assert!(!has_finalizer(&w.bound("data"), FINALIZER));
     w.delete(PVC, "data");
