@@ -207,13 +207,22 @@ fn a_driver_that_can_do_neither_job_ends_the_program() {
 }
 
 #[test]
-fn an_expansion_ends_on_a_server_that_drops_the_allocation() {
-    let (w, _) = world(json!({}));
-    let (call, _resizer) = (w.driver.faults.hold("before ControllerExpandVolume"), w.start(NO_RETRIES));
-    w.resize("data", "2Gi");
-    call.wait_for_arrival();
-    w.patch(PVC, "data/status", json!({"status": {"allocatedResources": null, "allocatedResourceStatuses": null}}));
-    call.open();
+fn expansions_end_on_a_server_that_drops_the_allocation() {
+    let (w, volume) = world(json!({}));
+    let _resizer = w.start(NO_RETRIES);
+    let expand = |size| {
+        let call = w.driver.faults.hold("before ControllerExpandVolume");
+        w.resize("data", size);
+        call.wait_for_arrival();
+        let dropped = json!({"allocatedResources": null, "allocatedResourceStatuses": null});
+        w.patch(PVC, "data/status", json!({"status": dropped}));
+        call.open();
+    };
+    expand("2Gi");
     grown(&w, "2Gi");
-    assert_eq!(asked_gibibytes(&w), [2]);
+    w.driver.backend().expands_on_node = true;
+    expand("3Gi");
+    wait_for_condition(&w, "FileSystemResizePending", "");
+    never("it called again", || asked_gibibytes(&w) != [2, 3]);
+    assert_eq!(volume_size(&w, &volume), "3Gi");
 }
