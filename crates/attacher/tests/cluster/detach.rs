@@ -22,10 +22,13 @@ fn a_failed_detach_keeps_the_attachment() {
 #[test]
 fn every_machine_that_had_the_nodes_name_is_detached() {
     let w = world();
-    w.driver.faults.fail_times("after ControllerPublishVolume", Code::Internal, 1);
+    w.driver.faults.fail("after ControllerPublishVolume", Code::Internal);
     let (name, first) = (request_attach(&w, json!({})), w.start(NO_RETRIES));
     wait_for_error(&w, &name, "attachError", "Internal");
-    replace_node(&w, "id-b");
+    w.remove("CSINode", &w.unique("a"));
+    wait_for_error(&w, &name, "attachError", "has not registered");
+    w.driver.faults.clear();
+    w.register(&w.unique("a"), "id-b");
     attached(&w, &name);
     first.kill();
     replace_node(&w, "id-c");
