@@ -5,9 +5,9 @@ mod notes;
 mod open;
 mod page;
 mod park;
-pub(crate) mod survey;
 #[cfg(test)]
 mod properties;
+pub(crate) mod survey;
 #[cfg(test)]
 mod tests;
 mod upkeep;
