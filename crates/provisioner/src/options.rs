@@ -57,9 +57,9 @@ pub struct Options {
     /// How many sources of finished clones and restores may be released at once
     #[arg(long, default_value = "1", value_parser = flags::workers)]
     pub cloning_protection_threads: usize,
-    /// The time between searches for snapshots that are protected for no reason; 0 turns them off
-    #[arg(long, default_value = "5m", value_parser = duration)]
-    pub snapshot_orphan_sweep_interval: Duration,
+    /// The time between searches for snapshots that are protected for no reason; 0 turns them off [default: one search]
+    #[arg(long, value_parser = duration)]
+    pub snapshot_orphan_sweep_interval: Option<Duration>,
 
     /// Publish CSIStorageCapacity objects; needs the NAMESPACE variable
     #[arg(long)]

@@ -71,10 +71,11 @@ impl<'a> Context<'a> {
                 move |_| queues.wake(any_node()),
             )
         });
+        let claims = Claims::open(api, queues);
         singles.synced().await;
         OptionFuture::from(groups.as_ref().map(|groups| groups.side.synced())).await;
         OptionFuture::from(nodes.as_ref().map(Cache::synced)).await;
-        Self { claims: Claims::open(api, queues), term, options, singles, groups, nodes }
+        Self { claims, term, options, singles, groups, nodes }
     }
 
     pub async fn run(&self) {

@@ -118,7 +118,7 @@ impl Context<'_> {
     /// Finds the snapshots whose restores ended while no provisioner was running.
     pub async fn sweep_snapshots(&self) {
         let interval = self.settings.flags.snapshot_orphan_sweep_interval;
-        if interval.is_zero() || !self.takes_snapshots() {
+        if interval.is_some_and(|interval| interval.is_zero()) || !self.takes_snapshots() {
             return;
         }
         let review = |VolumeSnapshot { metadata, .. }| {
@@ -126,12 +126,15 @@ impl Context<'_> {
                 Source::at(SourceKind::VolumeSnapshot, &metadata.id()).review(&self.queues.sources);
             }
         };
-        let sweep = async || {
+        let sweep = async || match self.term.api.background().list(Selection::default(), review).await {
             // Many clusters have no snapshot API, and many drivers may not list.
-            if let Err(error) = self.term.api.background().list(Selection::default(), review).await {
-                log::debug!(err:% = error; "Cannot sweep snapshots");
-            }
+            Err(error) if error.is_not_found() || error.is_forbidden() => Ok(()),
+            result => Ok(result?),
         };
-        self.term.repeat(interval, sweep).await;
+        let sweep = async || self.term.insist("search for protected snapshots", &sweep).await;
+        match interval {
+            Some(interval) => self.term.repeat(interval, sweep).await,
+            None => self.term.unless_stopping(sweep()).await.unwrap_or_default(),
+        }
     }
 }
