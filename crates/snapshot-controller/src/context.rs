@@ -75,7 +75,7 @@ impl<'a> Context<'a> {
         singles.synced().await;
         OptionFuture::from(groups.as_ref().map(|groups| groups.side.synced())).await;
         OptionFuture::from(nodes.as_ref().map(Cache::synced)).await;
-        Self { claims, term, options, singles, groups, nodes }
+        Self { term, options, singles, groups, claims, nodes }
     }
 
     pub async fn run(&self) {
