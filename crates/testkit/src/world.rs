@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -69,7 +70,7 @@ impl World {
         self.with_account(&self.program, |account| account.allow(ControlPlane::shared(), resource, verbs));
     }
 
-    pub fn renew_token(&self, program: &str, life: std::time::Duration) {
+    pub fn renew_token(&self, program: &str, life: Duration) {
         self.with_account(Path::new(program), |account| account.renew_token(ControlPlane::shared(), life));
     }
 
@@ -155,10 +156,17 @@ impl World {
     /// A claim of this world's class that is bound to a volume made by hand. Returns the volume's name.
     pub fn bound_by_hand(&self, name: &str, extra: Value) -> String {
         let volume = self.volume(name, over(json!({"spec": {"storageClassName": self.namespace}}), extra));
-        // A claim whose volume the controller manager has yet to see waits for its next sweep.
-        let mode = self.wait(PV, &volume, "/status/phase", "Available")["spec"]["volumeMode"].take();
+        let mode = self.get(PV, &volume)["spec"]["volumeMode"].take();
         self.claim(name, json!({"spec": {"volumeName": volume, "volumeMode": mode}}));
-        self.bound(name);
+        // After a conflict with itself, the controller manager waits for an edit or for its next sweep.
+        crate::eventually("the claim is bound", || {
+            std::thread::sleep(Duration::from_millis(50));
+            let is_bound = self.get(PVC, name)["status"]["phase"] == "Bound";
+            if !is_bound {
+                self.patch(PVC, name, json!({"metadata": {"annotations": {"nudge": fastrand::u32(..).to_string()}}}));
+            }
+            is_bound
+        });
         volume
     }
 

@@ -151,7 +151,15 @@ impl Server {
                     |()| if let Some(wrapper) = wrapper.get() { wrapper(&request, &backend, &mut act) } else { act() },
                 )
                 .and_then(|()| faults.pass(&format!("after {method}")));
-            result.map_err(|code| Status::new(code, &backend.lock().unwrap().complaint))?;
+            // That a read finds nothing is no scripted failure.
+            let text = |code| {
+                if code == Code::NotFound && !R::MUTATES {
+                    "no such thing".into()
+                } else {
+                    backend.lock().unwrap().complaint.clone()
+                }
+            };
+            result.map_err(|code| Status::new(code, text(code)))?;
             Ok(Response::new(reply.expect("a call that succeeds has had its effect")))
         };
         tokio::task::spawn_blocking(work).await.map_err(|error| Status::unavailable(error.to_string()))?
