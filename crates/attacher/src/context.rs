@@ -193,7 +193,8 @@ fn open_volumes(term: &Term, names: Rc<Names>, attachments: Queue, volumes: Queu
         Watch::default(),
         move |volume| KnownVolume::of(&volume, &names),
         move |change| {
-            if change.touches(|volume| volume.deleting) {
+            // Attachments are served during the first list, and what that finds is no news to them.
+            if change.urgency == Urgency::Fresh && change.touches(|volume| volume.deleting) {
                 attachments.wake(kind::VOLUME.of(&change.id));
             }
             if [&change.old, &change.new].into_iter().flatten().any(|volume| volume.leaving) {

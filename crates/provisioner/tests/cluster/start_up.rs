@@ -58,7 +58,13 @@ fn a_kubeconfig_saved_on_windows_works() {
     let yaml: Vec<_> =
         fields.as_object().unwrap().iter().map(|(key, value)| format!("{key}: {value}  # a note")).collect();
     std::fs::write(&path, format!("\u{feff}---\r\n{}\r\n\r\n", yaml.join("\r\n"))).unwrap();
-    serving(w.start(&format!("KUBECONFIG={} --kubeconfig=/outranked", path.display())));
+    serving(w.start(&format!("--kubeconfig={}", path.display())));
+}
+
+#[test]
+fn the_kubeconfig_variable_outranks_the_flag() {
+    let output = Command::new(PROGRAM).arg("--kubeconfig=/flag").env("KUBECONFIG", "/variable").output().unwrap();
+    assert!(String::from_utf8(output.stderr).unwrap().contains("bad kubeconfig /variable"));
 }
 
 #[test]
