@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use snapshots::api::Policy;
 use snapshots::markers::{CLASS_FIELD, CONTENT_FINALIZER, REFERENCE_FIELD};
 use snapshots::{Both, Content, Flavour, Snapshot};
+use tokio::time::Instant;
 
 use crate::halt::{BIND_FAILED, CONTENT_MISSING, FINALIZER_FAILED, Halt, INVALID, OrHalt, STATUS_FAILED};
 use crate::plan::{self, News};
@@ -20,6 +21,9 @@ const READY: Both = Both("SnapshotReady", "GroupSnapshotReady");
 
 /// A quick driver answers within this, and one write of the status then does for two. Ages have whole seconds.
 const FIRST_NEWS: Duration = Duration::from_secs(2);
+/// While other snapshots become ready at this pace, a sidecar is working through a backlog, and its news will come.
+const LINE_PACE: Duration = Duration::from_secs(1);
+const LONGEST_LINE: Duration = Duration::from_secs(30);
 /// A wake-up is what ends this wait.
 const LONG_WAIT: Duration = Duration::from_hours(1);
 
@@ -97,7 +101,10 @@ impl<F: Flavour> Turn<'_, F> {
     fn wait_for_first_news(&self, content: &Content) -> Option<Duration> {
         let is_silent = content.cut.handle.is_none() && content.problem.is_none();
         let is_blank = self.snapshot.bound.is_none() && self.snapshot.problem.is_none();
-        FIRST_NEWS.checked_sub(cluster::time::since(content.since?)?).filter(|_| is_silent && is_blank)
+        let age = cluster::time::since(content.since?).filter(|_| is_silent && is_blank)?;
+        let is_in_line =
+            age < LONGEST_LINE && self.side.last_ready.get().is_some_and(|time| time.elapsed() < LINE_PACE);
+        FIRST_NEWS.checked_sub(age).or(is_in_line.then_some(LINE_PACE))
     }
 
     /// Of the steps that one write completes, only the last gets an Event.
@@ -106,6 +113,9 @@ impl<F: Flavour> Turn<'_, F> {
             return Ok(());
         }
         let before = &self.snapshot;
+        if news.ready {
+            self.side.last_ready.set(Some(Instant::now()));
+        }
         let (reason, message) = match () {
             () if news.ready && !before.ready => (READY, "is ready to use"),
             () if news.content.cut.time.is_some() && !before.taken => (TAKEN, "has been taken by the driver"),

@@ -1,6 +1,6 @@
 //! The caches and queues of one flavour, and the pass over one snapshot.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -28,6 +28,7 @@ pub(crate) struct Side<F: Flavour> {
     timers: Rc<Timers>,
     /// By name: since when a snapshot that is being deleted has been waiting for a content to show up.
     pub lingering: RefCell<BTreeMap<Id, Instant>>,
+    pub last_ready: Cell<Option<Instant>>,
 }
 
 /// One pass over one snapshot.
@@ -83,6 +84,7 @@ impl<F: Flavour> Side<F> {
             content_queue,
             timers,
             lingering: RefCell::default(),
+            last_ready: Cell::default(),
         }
     }
 
