@@ -20,6 +20,8 @@ pub struct Book {
     pub protected: BTreeSet<String>,
     /// For each volume, snapshot, group and attachment, whether upstream ever asked for it to be made.
     pub by_upstream: BTreeMap<String, bool>,
+    /// The calls about each thing, to explain a violation.
+    pub history: BTreeMap<String, Vec<String>>,
     pub calls: usize,
     pub disturbed: usize,
     pub violations: BTreeSet<String>,
@@ -30,6 +32,7 @@ pub struct Book {
 }
 
 /// A call that changes the backend.
+#[derive(Debug)]
 pub enum Change {
     Make(String),
     Remove(String),
@@ -57,7 +60,7 @@ impl Change {
             .or(request.downcast_ref().map(|r: &v1::ControllerExpandVolumeRequest| Self::Other(r.volume_id.clone())))
     }
 
-    fn subject(&self) -> &str {
+    pub fn subject(&self) -> &str {
         let (Self::Make(id) | Self::Remove(id) | Self::Other(id) | Self::Publish { volume: id, .. }) = self;
         id
     }
@@ -94,11 +97,12 @@ impl Mishap {
 
 impl Ledger {
     pub fn new(seed: u64) -> Self {
-        let (protected, by_upstream, violations, remarks, busy) = Default::default();
+        let (protected, by_upstream, history, violations, remarks, busy) = Default::default();
         let random = fastrand::Rng::with_seed(seed);
         Self(Arc::new(Mutex::new(Book {
             protected,
             by_upstream,
+            history,
             calls: 0,
             disturbed: 0,
             violations,

@@ -41,6 +41,9 @@ pub struct Options {
     /// Keep the provisioner from storing its journal, which the checker should notice
     #[arg(long)]
     without_journal: bool,
+    /// Aim the faults at this program alone
+    #[arg(long, value_parser = CONTROLLERS.map(|(program, _)| program))]
+    only: Option<String>,
     /// The folder of our programs [default: a fresh build]
     #[arg(long)]
     programs: Option<PathBuf>,
@@ -72,6 +75,9 @@ pub fn run(options: &Options, origin: &Path) -> Result<()> {
     let mut replicas: Vec<_> = CONTROLLERS.into_iter().flat_map(pair).collect();
     let (mut mischief, mut checker) = (Mischief::new(options.seed), Checker::new(&w, &ledger));
 
+    let only = CONTROLLERS.iter().position(|(program, _)| options.only.as_deref() == Some(program));
+    let targets = only.map_or(0..replicas.len(), |index| 2 * index..2 * index + 2);
+
     let end = Instant::now() + Duration::try_from_secs_f64(options.minutes * 60.0)?;
     while Instant::now() < end {
         let next = Instant::now() + PACE;
@@ -80,7 +86,7 @@ pub fn run(options: &Options, origin: &Path) -> Result<()> {
         }
         workload.step();
         if workload.operations.is_multiple_of(OPERATIONS_PER_FAULT) {
-            mischief.strike(&mut replicas);
+            mischief.strike(&mut replicas[targets.clone()]);
         }
         if workload.operations.is_multiple_of(OPERATIONS_PER_LOOK) {
             checker.look();
@@ -104,6 +110,9 @@ fn report(ledger: &Ledger) -> Result<()> {
     }
     for violation in &book.violations {
         println!("VIOLATION: {violation}");
+        for call in violation.split(' ').next().and_then(|subject| book.history.get(subject)).into_iter().flatten() {
+            println!("    {call}");
+        }
     }
     ensure!(book.violations.is_empty(), "{} violations", book.violations.len());
     println!("No violation.");

@@ -92,7 +92,7 @@ impl<'a> Replica<'a> {
         let (shared, lease) =
             (state.clone(), if program == "csi-provisioner" { w.namespace.clone() } else { String::new() });
         proxy.faults.run("", move |point| shared.at(point, &lease));
-        let (shared, book) = (state.clone(), ledger.clone());
+        let (shared, book, began) = (state.clone(), ledger.clone(), Instant::now());
         driver.wrap(move |request, backend, effect| {
             let Some(change) = Change::of(request) else { return effect() };
             let is_upstream = shared.get().is_upstream;
@@ -100,7 +100,14 @@ impl<'a> Replica<'a> {
                 book.blame(is_upstream, &format!("{program} called the driver after its Lease had run out"));
             }
             let is_disturbed = shared.get().driver_is_disturbed_until.is_some_and(|until| until > Instant::now());
-            book.carry_out(&change, (is_upstream, is_disturbed), backend, effect)
+            let (arrived, lease_age) = (began.elapsed(), shared.get().wrote_lease.map(|time| time.elapsed()));
+            let result = book.carry_out(&change, (is_upstream, is_disturbed), backend, effect);
+            let line = format!(
+                "{arrived:.2?} to {:.2?}: {change:?} by {program}, Lease age {lease_age:.2?}: {result:?}",
+                began.elapsed()
+            );
+            book.book().history.entry(change.subject().into()).or_default().push(line);
+            result
         });
         let (ledger, ours) = (ledger.clone(), ours.into());
         Self {
