@@ -99,6 +99,7 @@ impl<F: Flavour> Turn<'_, F> {
     async fn check_not_restoring(&self) -> Result<()> {
         let claims = &self.context.claims.cache;
         claims.synced().await;
+        claims.caught_up().await;
         for (id, snapshot) in if F::IS_GROUP { self.members() } else { vec![(self.id.clone(), self.snapshot.clone())] }
         {
             self.pass.depends_on(restore_of(&id));

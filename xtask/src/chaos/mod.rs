@@ -23,9 +23,9 @@ use workload::Workload;
 use crate::build::{self, DIST};
 use crate::form::CONTROLLERS;
 
-const PACE: Duration = Duration::from_millis(45);
-const OPERATIONS_PER_FAULT: usize = 16;
-const OPERATIONS_PER_LOOK: usize = 50;
+const PACE: Duration = Duration::from_millis(30);
+const OPERATIONS_PER_FAULT: usize = 19;
+const OPERATIONS_PER_LOOK: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Options {

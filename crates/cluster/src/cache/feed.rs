@@ -6,7 +6,7 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use tokio::task::spawn_local;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::client::{Collection, Seen};
@@ -15,7 +15,7 @@ use crate::{Api, ApiError, Backoff};
 const BACKOFF: Backoff = Backoff { start: Duration::from_millis(250), max: Duration::from_secs(10) };
 /// For a watch that the work can do without.
 const OPTIONAL_BACKOFF: Backoff = Backoff { start: Duration::from_secs(5), max: Duration::from_mins(5) };
-/// A watch that lasts this long was healthy.
+/// A watch that lasts this long is healthy, and has caught up.
 const STEADY: Duration = Duration::from_secs(1);
 
 pub(super) trait Follower {
@@ -23,6 +23,8 @@ pub(super) trait Follower {
     fn list_begins(&self);
     fn list_ended(&self, version: &str);
     fn take(&self, seen: &Seen);
+    /// Whether changes may be going unseen.
+    fn set_behind(&self, is_behind: bool);
     /// Whether the watch only saves time, so that its failures are not worth a warning.
     fn is_optional(&self) -> bool;
 }
@@ -77,7 +79,7 @@ async fn follow(api: Api, collection: Collection, followers: Rc<Followers>) {
         let result = match &mut version {
             None => list(&api, &collection, &followers).await.map(|listed| version = Some(listed)),
             Some(version) => {
-                let result = collection.watch(&api, version, &|seen| followers.each(|one| one.take(&seen))).await;
+                let result = watch(&api, &collection, version, &followers).await;
                 if began.elapsed() >= STEADY {
                     failures = 0;
                 } else if result.is_ok() {
@@ -87,6 +89,7 @@ async fn follow(api: Api, collection: Collection, followers: Rc<Followers>) {
             }
         };
         let Err(error) = result else { continue };
+        followers.each(|follower| follower.set_behind(true));
         // A watch can resume only after a broken connection. Listing afresh also serves where only lists are allowed.
         version = version.filter(|_| !error.was_answered());
         let optional = followers.are_optional();
@@ -97,9 +100,25 @@ async fn follow(api: Api, collection: Collection, followers: Rc<Followers>) {
     }
 }
 
+async fn watch(
+    api: &Api,
+    collection: &Collection,
+    version: &mut String,
+    followers: &Followers,
+) -> Result<(), ApiError> {
+    let take = |seen: Seen| followers.each(|follower| follower.take(&seen));
+    let mut events = std::pin::pin!(collection.watch(api, version, &take));
+    if let Ok(ending) = timeout(STEADY, &mut events).await {
+        return ending;
+    }
+    followers.each(|follower| follower.set_behind(false));
+    events.await
+}
+
 async fn list(api: &Api, collection: &Collection, followers: &Followers) -> Result<String, ApiError> {
     followers.each(|follower| follower.list_begins());
     let version = collection.list(api, &mut |json| followers.each(|one| one.take(&Seen::Present(json)))).await?;
     followers.each(|follower| follower.list_ended(&version));
+    followers.each(|follower| follower.set_behind(false));
     Ok(version)
 }

@@ -13,6 +13,7 @@ pub(crate) use feed::Feeds;
 use feed::{Feed, Follower};
 pub use store::Change;
 use store::{IndexKeys, Sighting, Store};
+use tokio::sync::watch::Sender;
 use tokio_util::sync::CancellationToken;
 pub use write::Stale;
 
@@ -50,6 +51,7 @@ struct Shared<V, T> {
     keep: Box<dyn Fn(V) -> Option<T>>,
     on_change: Box<dyn Fn(Change<T>)>,
     synced: CancellationToken,
+    is_behind: Sender<bool>,
     optional: bool,
 }
 
@@ -77,6 +79,7 @@ impl<V: View, T: PartialEq + 'static> Cache<V, T> {
             keep: Box::new(keep),
             on_change: Box::new(on_change),
             synced: CancellationToken::new(),
+            is_behind: Sender::new(false),
             optional: watch.optional,
         });
         let follower: Rc<dyn Follower> = shared.clone();
@@ -87,6 +90,11 @@ impl<V: View, T: PartialEq + 'static> Cache<V, T> {
     /// Waits for the end of the first list.
     pub async fn synced(&self) {
         self.shared.synced.cancelled().await;
+    }
+
+    /// Waits while the watch is broken, for a step that counts on an object being absent.
+    pub async fn caught_up(&self) {
+        let _ = self.shared.is_behind.subscribe().wait_for(|is_behind| !is_behind).await;
     }
 
     pub fn is_synced(&self) -> bool {
@@ -137,6 +145,10 @@ impl<V: View, T: PartialEq> Follower for Shared<V, T> {
             Err(error) => unreadable(V::KIND.name, json, &error),
         };
         self.change(|store| store.watched(sighting));
+    }
+
+    fn set_behind(&self, is_behind: bool) {
+        self.is_behind.send_replace(is_behind);
     }
 
     fn is_optional(&self) -> bool {

@@ -2,6 +2,8 @@
 
 mod plan;
 
+use std::time::Duration;
+
 use anyhow::{Context as _, Result, bail};
 use cluster::view::{ObjectRef, SecretRef, Strings, Volume};
 use cluster::{ApiError, Id, Pass, Setback, Subject, kind};
@@ -9,13 +11,14 @@ use csi::Capability;
 use csi::v1::DeleteVolumeRequest;
 pub(crate) use plan::{DELETION_SECRET, Duty, FINALIZER, Owned, PROVISIONED_BY};
 use plan::{DeletionSecret, Reclaim};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use crate::context::{Context, detach_of};
 use crate::metrics::DELETE;
 use crate::secrets::{self, Purpose, Tokens};
 
 const FAILED: &str = "VolumeFailedDelete";
+const ATTACHMENTS_WAIT: Duration = Duration::from_secs(15);
 
 impl Context<'_> {
     pub async fn tend_volume(&self, pass: &Pass) -> Result<(), Setback> {
@@ -47,6 +50,10 @@ impl Context<'_> {
         self.require(Capability::CreateDeleteVolume, "CREATE_DELETE_VOLUME")?;
         if !cached.has_finalizer {
             self.add_finalizer(id).await?;
+        }
+        if let Some(attachments) = &self.attachments {
+            let caught_up = timeout(ATTACHMENTS_WAIT, attachments.caught_up()).await;
+            caught_up.ok().context("attachments cannot be followed, so the volume may still be attached")?;
         }
         self.check_unused(pass, cached)?;
         let secrets = self.deletion_secrets(pass, reclaim).await?;

@@ -120,3 +120,22 @@ fn a_finalizer_that_could_not_be_removed_is_never_added() {
     w.wait_gone(PV, &volume);
     assert!(w.driver.volume_ids().is_empty());
 }
+
+#[test]
+fn a_volume_is_not_deleted_while_its_attachments_cannot_be_seen() {
+    let w = world_with_class(json!({}));
+    let proxy = w.proxy();
+    let _provisioner = serving(w.start_behind(&proxy, QUICK_RETRIES));
+    let volume = w.claim("data", json!({}));
+    w.bound("data");
+    for point in ["during WATCH", "before WATCH", "before GET"] {
+        proxy.faults.fail(&format!("{point} volumeattachments"), 410);
+    }
+    let attachment = w.attach(&volume, &w.node("a"));
+    eventually("it has lost track", || proxy.count("GET volumeattachments") > 1);
+    w.remove(PVC, "data");
+    never("it deleted an attached volume", || w.driver.volume_ids().is_empty());
+    proxy.faults.clear();
+    w.remove(VA, &attachment);
+    w.wait_gone(PV, &volume);
+}
