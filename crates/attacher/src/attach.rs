@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::context::Context;
+use crate::detach::Untold;
 use crate::record::Record;
 use crate::state::Ours;
 
@@ -43,13 +44,20 @@ impl Context<'_> {
         if !self.write_intent(id, ours, &record, &node_id).await? {
             return Ok(());
         }
-        let outcome = migration::labelled(&self.term.driver, record.in_tree).call(request).await;
+        let driver = migration::labelled(&self.term.driver, record.in_tree);
+        if !ours.attached {
+            let (volume, node, node_id) = (volume_name.into(), ours.node.clone(), node_id.to_string());
+            self.note_mut(id).untold = Some(Untold { volume, node, node_id, record }.into());
+        }
+        let outcome = driver.call(request).await;
         if matches!(outcome, Outcome::Unknown(_)) {
             self.note_mut(id).settles_at = Some(Instant::now() + self.grace());
         }
         let context = outcome.done()?.publish_context;
         log::debug!(attachment:% = id; "Attached");
-        self.mark_attached(id, json!(context)).await?;
+        if !self.mark_attached(id, json!(context)).await? {
+            return Ok(());
+        }
         self.forget(id);
         if settles_at.is_some_and(|time| time > Instant::now()) {
             self.note_mut(id).settles_at = settles_at;
@@ -124,9 +132,12 @@ impl Context<'_> {
         Ok(wanted)
     }
 
-    pub async fn mark_attached(&self, id: &Id, publish_context: Value) -> Result<()> {
+    /// Returns false if the attachment is gone.
+    pub async fn mark_attached(&self, id: &Id, publish_context: Value) -> Result<bool> {
         let status = [("attached", true.into()), ("attachmentMetadata", publish_context), ("attachError", Value::Null)];
-        self.attachments.record(self.term.api.set_status(id, &status).await?);
-        Ok(())
+        let written: Option<Attachment> = self.term.api.set_status(id, &status).await?;
+        let exists = written.is_some();
+        self.attachments.record(written);
+        Ok(exists)
     }
 }

@@ -6,11 +6,12 @@ use std::rc::Rc;
 
 use anyhow::{Error, Result};
 use cluster::view::{Attachment, CsiNode, Volume};
-use cluster::{Cache, Change, Id, Pass, Queue, Setback, Term, Topic, Urgency, Watch, kind};
+use cluster::{Cache, Change, Id, Locks, Pass, Queue, Setback, Term, Topic, Urgency, Watch, kind};
 use csi::{Capability, Failure};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use crate::detach::Untold;
 use crate::state::{KnownVolume, Names, Ours, Step, Tracked};
 use crate::{Attacher, Options};
 
@@ -30,14 +31,17 @@ pub(crate) struct Context<'a> {
     /// The driver's ID for each node. Absent if the driver does not attach.
     node_ids: Option<Cache<CsiNode, Box<str>>>,
     notes: Rc<RefCell<BTreeMap<Id, Note>>>,
+    names_in_use: Locks,
 }
 
 /// What only this process knows about an attachment. Most have none.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Note {
     /// Until then, a publish whose outcome is unknown may still take effect.
     pub settles_at: Option<Instant>,
     pub drifted: bool,
+    /// A publish that no status has told of yet.
+    pub untold: Option<Rc<Untold>>,
 }
 
 impl<'a> Context<'a> {
@@ -70,6 +74,7 @@ impl<'a> Context<'a> {
             volume_queue,
             record_queue,
             notes,
+            names_in_use: Locks::default(),
         };
         if let Some(node_ids) = &context.node_ids {
             node_ids.synced().await;
@@ -97,15 +102,22 @@ impl<'a> Context<'a> {
         if self.attachments.get(&pass.key).is_some_and(|found| found.ours.as_ref().is_some_and(|ours| ours.deleting)) {
             self.volumes.synced().await;
         }
+        // A successor has the same name, and must not be published while its predecessor is being undone.
+        let _lock = self.names_in_use.lock(&pass.key.without_uid()).await;
         let (id, Some(tracked)) = (&pass.key, self.attachments.get(&pass.key)) else {
+            self.undo_untold(&pass.key).await?;
             self.forget(&pass.key);
             return Ok(());
         };
         let Some(ours) = &tracked.ours else { return Ok(()) };
+        // The write may have taken effect though its reply was lost.
+        if ours.attached && self.note(id).is_some_and(|note| note.untold.is_some()) {
+            self.note_mut(id).untold = None;
+        }
         let (result, error_field) =
             match ours.step(self.node_ids.is_some(), self.note(id).is_some_and(|note| note.drifted)) {
                 Step::Nothing => return Ok(()),
-                Step::MarkAttached => return Ok(self.mark_attached(id, Value::Null).await?),
+                Step::MarkAttached => return Ok(self.mark_attached(id, Value::Null).await.map(drop)?),
                 Step::Attach => (self.attach(pass, &tracked.volume, ours).await.map(|()| None), "attachError"),
                 Step::Detach => (self.detach(pass, &tracked, ours).await, "detachError"),
                 Step::Stranded => (self.release_stranded(id).await.map(|()| None), "detachError"),
@@ -140,7 +152,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn note(&self, id: &Id) -> Option<Note> {
-        self.notes.borrow().get(id).copied()
+        self.notes.borrow().get(id).cloned()
     }
 
     pub fn note_mut(&self, id: &Id) -> RefMut<'_, Note> {
@@ -179,7 +191,11 @@ fn on_attachment(
                 records.add_unless_waiting(&change.id, Urgency::Backlog);
             }
             (Some(old), None) => {
-                notes.borrow_mut().remove(&change.id);
+                if notes.borrow().get(&change.id).is_some_and(|note| note.untold.is_none()) {
+                    notes.borrow_mut().remove(&change.id);
+                } else if notes.borrow().contains_key(&change.id) {
+                    attachments.add(&change.id, change.urgency);
+                }
                 volumes.wake(detach_of(&old.volume));
             }
             _ => {}
