@@ -20,6 +20,11 @@ pub use options::Options;
 use sidecar::Shutdown;
 use sidecar::flags::FeatureGates;
 
+/// The Lease of its leader election.
+pub fn lease_name(driver: &str) -> String {
+    cluster::sanitise(&format!("external-attacher-leader-{driver}"))
+}
+
 pub async fn run(options: Options, shutdown: Shutdown) -> Result<()> {
     let host = Host::start("csi-attacher", &options.sidecar.controller, shutdown).await?;
     serve(options, &host).await
@@ -45,7 +50,7 @@ struct Attacher<'a> {
 
 impl Controller for Attacher<'_> {
     fn lease_name(&self) -> String {
-        cluster::sanitise(&format!("external-attacher-leader-{}", self.driver))
+        lease_name(&self.driver)
     }
 
     fn event_source(&self, replica: &str) -> String {

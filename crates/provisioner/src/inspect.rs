@@ -7,6 +7,7 @@ pub use crate::journal::survey::{Create, JournalEntry, journal_entries};
 use crate::secrets::{self, Purpose, Tokens};
 
 pub const CLONE_FINALIZER: &str = crate::source::CLONE_FINALIZER;
+pub const PROVISIONED_BY: &str = crate::delete::PROVISIONED_BY;
 pub const VOLUME_FINALIZER: &str = crate::delete::FINALIZER;
 
 /// The Secret that a claim's create needs. Nothing if its name depends on the volume's, which flags decide.

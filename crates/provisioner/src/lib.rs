@@ -21,9 +21,14 @@ use anyhow::Result;
 use cluster::{Controller, Host, Term};
 use context::Context;
 use journal::Journal;
-pub use options::Options;
 use options::Settings;
+pub use options::{ATTRIBUTES_CLASSES, CROSS_NAMESPACE, Options, TOPOLOGY};
 use sidecar::Shutdown;
+
+/// The Lease of its leader election.
+pub fn lease_name(driver: &str) -> String {
+    cluster::sanitise(driver)
+}
 
 pub async fn run(mut options: Options, shutdown: Shutdown) -> Result<()> {
     // Unlike the other sidecars, upstream's provisioner lets the variable outrank the flag.
@@ -64,7 +69,7 @@ fn identity(driver: &str, node: Option<&str>) -> String {
 
 impl Controller for Provisioner<'_> {
     fn lease_name(&self) -> String {
-        cluster::sanitise(&self.driver)
+        lease_name(&self.driver)
     }
 
     fn event_source(&self, replica: &str) -> String {

@@ -7,9 +7,9 @@ use cluster::names::{UidLength, is_subdomain};
 use cluster::{RETIRED_ELECTION_FLAGS, SidecarFlags};
 use sidecar::flags::{self, FeatureGates, Gate, Retired, duration, integer, positive_duration, variable};
 
-pub(crate) const TOPOLOGY: Gate = Gate::Stable("Topology");
-pub(crate) const ATTRIBUTES_CLASSES: Gate = Gate::Stable("VolumeAttributesClass");
-pub(crate) const CROSS_NAMESPACE: Gate = Gate::Alpha("CrossNamespaceVolumeDataSource");
+pub const TOPOLOGY: Gate = Gate::Stable("Topology");
+pub const ATTRIBUTES_CLASSES: Gate = Gate::Stable("VolumeAttributesClass");
+pub const CROSS_NAMESPACE: Gate = Gate::Alpha("CrossNamespaceVolumeDataSource");
 
 /// Creates and deletes the volumes of a CSI driver for PersistentVolumeClaims.
 #[derive(clap::Parser, Debug)]

@@ -17,9 +17,14 @@ use context::Context;
 use csi::v1::NodeGetCapabilitiesRequest;
 use csi::{CallOptions, Capability, Code, NodeCapability, Outcome};
 use expand::Expansion;
-pub use options::Options;
-use options::{ATTRIBUTES_CLASSES, Settings};
+use options::Settings;
+pub use options::{ANNOTATE, ATTRIBUTES_CLASSES, Options};
 use sidecar::Shutdown;
+
+/// The Lease of its leader election.
+pub fn lease_name(driver: &str) -> String {
+    cluster::sanitise(&format!("external-resizer-{driver}"))
+}
 
 pub async fn run(options: Options, shutdown: Shutdown) -> Result<()> {
     let host = Host::start("csi-resizer", &options.sidecar.controller, shutdown).await?;
@@ -39,7 +44,7 @@ struct Resizer<'a> {
 
 impl Controller for Resizer<'_> {
     fn lease_name(&self) -> String {
-        cluster::sanitise(&format!("external-resizer-{}", self.driver))
+        lease_name(&self.driver)
     }
 
     fn event_source(&self, _: &str) -> String {

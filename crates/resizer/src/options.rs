@@ -6,8 +6,8 @@ use cluster::{RETIRED_ELECTION_FLAGS, SidecarFlags};
 use sidecar::flags::{self, FeatureGates, Gate, Retired, positive_duration};
 
 pub(crate) const RECOVERY: Gate = Gate::Stable("RecoverVolumeExpansionFailure");
-pub(crate) const ATTRIBUTES_CLASSES: Gate = Gate::Stable("VolumeAttributesClass");
-pub(crate) const ANNOTATE: Gate = Gate::Alpha("AnnotateFsResize");
+pub const ATTRIBUTES_CLASSES: Gate = Gate::Stable("VolumeAttributesClass");
+pub const ANNOTATE: Gate = Gate::Alpha("AnnotateFsResize");
 
 /// Expands the volumes of a CSI driver, and changes their attributes.
 #[derive(clap::Parser, Debug)]

@@ -27,6 +27,8 @@ use sidecar::flags::{self, Retired, duration};
 use snapshots::{Flavour, Group, GroupFlags, Single};
 use tokio::time::{Instant, sleep};
 
+/// The Lease of its leader election.
+pub const LEASE_NAME: &str = "snapshot-controller-leader";
 const CRD_POLL: Duration = Duration::from_millis(500);
 
 /// Binds snapshots to their contents, for all CSI drivers.
@@ -99,7 +101,7 @@ struct SnapshotController<'a> {
 
 impl Controller<NoDriver> for SnapshotController<'_> {
     fn lease_name(&self) -> String {
-        "snapshot-controller-leader".into()
+        LEASE_NAME.into()
     }
 
     fn event_source(&self, _: &str) -> String {

@@ -22,6 +22,11 @@ use sidecar::Shutdown;
 use snapshots::{Group, Single};
 use take::Attempts;
 
+/// The Lease of its leader election.
+pub fn lease_name(driver: &str) -> String {
+    cluster::sanitise(&format!("external-snapshotter-leader-{driver}"))
+}
+
 pub async fn run(options: Options, shutdown: Shutdown) -> Result<()> {
     let settings = Settings::new(options)?;
     work(&settings, &Host::start("csi-snapshotter", &settings.flags.sidecar.controller, shutdown).await?).await
@@ -45,7 +50,7 @@ struct Snapshotter<'a> {
 
 impl Controller for Snapshotter<'_> {
     fn lease_name(&self) -> String {
-        cluster::sanitise(&format!("external-snapshotter-leader-{}", self.driver))
+        lease_name(&self.driver)
     }
 
     fn event_source(&self, _: &str) -> String {

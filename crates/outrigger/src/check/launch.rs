@@ -4,7 +4,6 @@ use sidecar::flags::{Exit, FeatureGates};
 
 use super::environment::Environment;
 use super::identify::{Identity, split_image};
-use super::needs::TOPOLOGY;
 use super::report::{Finding, Level};
 use super::workload::{Container, Workload};
 use crate::program::Options;
@@ -130,7 +129,7 @@ fn surprises(options: &Options, container: &Container, environment: &Environment
     let major = tag.strip_prefix('v').and_then(|version| version.split('.').next()?.parse::<u32>().ok());
     if let Options::Provisioner(flags) = options
         && major.is_some_and(|major| (1..5).contains(&major))
-        && !FeatureGates::merge(&flags.feature_gates).is_set(TOPOLOGY)
+        && !FeatureGates::merge(&flags.feature_gates).is_set(provisioner::TOPOLOGY)
     {
         let text =
             format!("Topology is off by default in {tag} and on here; --feature-gates=Topology=false keeps it off");

@@ -1,12 +1,9 @@
 //! The permissions that each program uses, and what happens without them.
 
-use sidecar::flags::{FeatureGates, Gate};
+use sidecar::flags::FeatureGates;
 
 use super::report::Level::{self, Blocker, Note, Warning};
 use crate::program::Options;
-
-pub const TOPOLOGY: Gate = Gate::Stable("Topology");
-const ATTRIBUTES_CLASSES: Gate = Gate::Stable("VolumeAttributesClass");
 
 const ATTACHMENTS: &str = "volumeattachments.storage.k8s.io";
 const CLAIMS: &str = "persistentvolumeclaims";
@@ -164,8 +161,8 @@ pub fn of(options: &Options) -> Vec<Need> {
             chosen(&[
                 (true, RESIZER),
                 (flags.handle_volume_inuse_error, IN_USE),
-                (gates.enabled(ATTRIBUTES_CLASSES), MODIFY),
-                (gates.enabled(Gate::Alpha("AnnotateFsResize")), &[vital("list watch", VOLUMES)]),
+                (gates.enabled(resizer::ATTRIBUTES_CLASSES), MODIFY),
+                (gates.enabled(resizer::ANNOTATE), &[vital("list watch", VOLUMES)]),
             ])
         }
         Options::Snapshotter(flags) => chosen(&[(true, SNAPSHOTTER), (flags.groups.enabled(), SNAPSHOTTER_GROUPS)]),
@@ -185,9 +182,9 @@ fn provisioner(flags: &provisioner::Options) -> Vec<Need> {
     let has_owner_above = |level| flags.enable_capacity && flags.capacity_ownerref_level >= level;
     chosen(&[
         (true, PROVISIONER),
-        (!flags.node_deployment && (gates.enabled(TOPOLOGY) || flags.enable_capacity), WITH_TOPOLOGY),
-        (gates.enabled(ATTRIBUTES_CLASSES), WITH_ATTRIBUTES),
-        (gates.enabled(Gate::Alpha("CrossNamespaceVolumeDataSource")), WITH_GRANTS),
+        (!flags.node_deployment && (gates.enabled(provisioner::TOPOLOGY) || flags.enable_capacity), WITH_TOPOLOGY),
+        (gates.enabled(provisioner::ATTRIBUTES_CLASSES), WITH_ATTRIBUTES),
+        (gates.enabled(provisioner::CROSS_NAMESPACE), WITH_GRANTS),
         (flags.enable_capacity, CAPACITY),
         (has_owner_above(0), &[vital("get", "pods").within(Scope::Capacity)]),
         (

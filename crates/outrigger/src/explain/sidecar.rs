@@ -1,7 +1,7 @@
 //! A step that is a sidecar's to take: is it running, and what has it said?
 
 use anyhow::Result;
-use cluster::{Selection, kind, sanitise};
+use cluster::{Selection, kind};
 use jiff::{SignedDuration, Timestamp};
 
 use super::cause::Cause;
@@ -23,15 +23,14 @@ pub enum Sidecar<'a> {
 
 impl Sidecar<'_> {
     fn title_and_lease(self) -> (String, String) {
-        let (program, prefix, driver) = match self {
-            Self::Provisioner(driver) => ("csi-provisioner", "", driver),
-            Self::Attacher(driver) => ("csi-attacher", "external-attacher-leader-", driver),
-            Self::Resizer(driver) => ("csi-resizer", "external-resizer-", driver),
-            Self::Snapshotter(driver) => ("csi-snapshotter", "external-snapshotter-leader-", driver),
-            Self::SnapshotController => return ("snapshot-controller".into(), "snapshot-controller-leader".into()),
-        };
-        // This leaves only letters, digits and dashes, so the name is safe in a selector.
-        (format!("{program} of {driver}"), sanitise(&format!("{prefix}{driver}")))
+        // A Lease's name has only letters, digits and dashes, so it is safe in a selector.
+        match self {
+            Self::Provisioner(driver) => (format!("csi-provisioner of {driver}"), provisioner::lease_name(driver)),
+            Self::Attacher(driver) => (format!("csi-attacher of {driver}"), attacher::lease_name(driver)),
+            Self::Resizer(driver) => (format!("csi-resizer of {driver}"), resizer::lease_name(driver)),
+            Self::Snapshotter(driver) => (format!("csi-snapshotter of {driver}"), snapshotter::lease_name(driver)),
+            Self::SnapshotController => ("snapshot-controller".into(), snapshot_controller::LEASE_NAME.into()),
+        }
     }
 }
 

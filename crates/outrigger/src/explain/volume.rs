@@ -3,6 +3,7 @@
 use anyhow::Result;
 use cluster::kind;
 use cluster::view::{CsiSource, Volume};
+use provisioner::inspect::PROVISIONED_BY;
 
 use super::cause::Cause;
 use super::object::Object;
@@ -45,7 +46,7 @@ impl Walk {
         if self.detachments(volume).await? {
             return Ok(());
         }
-        let creator = volume.meta.annotation("pv.kubernetes.io/provisioned-by").filter(|name| !name.is_empty());
+        let creator = volume.meta.annotation(PROVISIONED_BY).filter(|name| !name.is_empty());
         let Some(creator) = creator else {
             self.waiting(volume, Cause::Retained, "No provisioner created it, so none will delete it");
             return Ok(());

@@ -23,7 +23,6 @@ use tokio::sync::RwLock;
 use crate::context::Context;
 use crate::options::{CROSS_NAMESPACE, Settings};
 
-const SNAPSHOT_GROUP: &str = "snapshot.storage.k8s.io";
 const GRANTS_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
@@ -150,7 +149,7 @@ impl Context<'_> {
 
     async fn secure_snapshot(&self, source: &Source, claim: &Claim, class: &Class) -> Result<String> {
         let group = claim.data_source().and_then(|named| named.api_group.as_deref());
-        ensure!(group == Some(SNAPSHOT_GROUP), "its apiGroup must be {SNAPSHOT_GROUP}");
+        ensure!(group == Some(kind::SNAPSHOT.group()), "its apiGroup must be {}", kind::SNAPSHOT.group());
         self.require(Capability::CreateDeleteSnapshot, "CREATE_DELETE_SNAPSHOT")?;
         let snapshot: VolumeSnapshot = self.term.api.get(source.target()).await?.context("it does not exist")?;
         let content = self.content_of(&snapshot).await?.context("it has no content yet")?;
