@@ -1,4 +1,4 @@
-//! What happens around every call: redaction and logging, metrics, and the deadline.
+//! What happens around every call: redaction and logging, no repeats of what is unimplemented, metrics, and the deadline.
 
 use std::sync::LazyLock;
 
@@ -12,6 +12,7 @@ use tower::{Layer, ServiceBuilder, ServiceExt, layer::layer_fn, service_fn};
 use crate::outcome::code_name;
 use crate::redact::Sensitive;
 use crate::transport::{Sender, exchange};
+use crate::unimplemented::Unimplemented;
 use crate::{CallOptions, Failure};
 
 /// A request in wire form, so that the stack is compiled once and not once per method.
@@ -29,21 +30,25 @@ pub(crate) type Reply = Result<Bytes, Failure>;
 pub(crate) type Stack = BoxCloneSyncService<Call, Bytes, Failure>;
 
 pub(crate) fn stack(sender: Sender) -> Stack {
-    let layers = ServiceBuilder::new();
+    let (layers, unimplemented) = (ServiceBuilder::new(), Unimplemented::default());
     #[cfg(feature = "traces")]
     let layers = layers.layer(around(crate::trace::in_span));
     layers
         .layer(around(redact_and_log))
+        .layer(around(move |call, inner| unimplemented.clone().ask_once(call, inner)))
         .layer(around(measure))
         .layer(around(enforce_deadline))
         .service(Stack::new(service_fn(move |call| exchange(sender.clone(), call))))
 }
 
-fn around<F>(wrap: fn(Call, Stack) -> F) -> impl Layer<Stack, Service = Stack>
+fn around<F>(wrap: impl Fn(Call, Stack) -> F + Clone + Send + Sync + 'static) -> impl Layer<Stack, Service = Stack>
 where
     F: Future<Output = Reply> + Send + 'static,
 {
-    layer_fn(move |inner: Stack| Stack::new(service_fn(move |call| wrap(call, inner.clone()))))
+    layer_fn(move |inner: Stack| {
+        let wrap = wrap.clone();
+        Stack::new(service_fn(move |call| wrap(call, inner.clone())))
+    })
 }
 
 async fn redact_and_log(mut call: Call, inner: Stack) -> Reply {

@@ -18,6 +18,7 @@ mod rpc;
 #[cfg(feature = "traces")]
 mod trace;
 mod transport;
+mod unimplemented;
 
 pub use address::{Address, BadAddress};
 pub use connection::{CallOptions, Connection};

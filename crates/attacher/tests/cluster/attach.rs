@@ -175,3 +175,16 @@ fn a_driver_that_does_not_attach_gets_no_calls_and_no_finalizers() {
     assert!(attached(&w, &name)["metadata"]["finalizers"].is_null() && publishes(&w).is_empty());
     assert!(!w.get("Lease", &format!("external-attacher-leader-{}-example-com", w.namespace)).is_null());
 }
+
+#[test]
+fn what_is_unimplemented_is_not_asked_again_until_the_driver_restarts() {
+    let w = world();
+    w.driver.faults.fail_times("before ControllerPublishVolume", Code::Unimplemented, 1);
+    let (name, _attacher) = (request_attach(&w, json!({})), w.start(QUICK_RETRIES));
+    wait_for_error(&w, &name, "attachError", "until the driver restarts");
+    attached(&w, &w.attach(&w.volume("other", json!({})), &w.unique("a")));
+    never("asked again", || publishes(&w).len() > 2);
+    w.driver.stop();
+    w.driver.start();
+    attached(&w, &name);
+}
