@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::context::Context;
-use crate::detach::Untold;
 use crate::record::Record;
 use crate::state::Ours;
+use crate::vanished::Publish;
 
 const SHORTEST_GRACE: Duration = Duration::from_secs(5);
 const LONGEST_GRACE: Duration = Duration::from_secs(30);
@@ -47,7 +47,7 @@ impl Context<'_> {
         let driver = migration::labelled(&self.term.driver, record.in_tree);
         if !ours.attached {
             let (volume, node, node_id) = (volume_name.into(), ours.node.clone(), node_id.to_string());
-            self.note_mut(id).untold = Some(Untold { volume, node, node_id, record }.into());
+            self.recent.add(id, Publish { volume, node, node_id, record, began: Instant::now() });
         }
         let outcome = driver.call(request).await;
         if matches!(outcome, Outcome::Unknown(_)) {
@@ -56,7 +56,7 @@ impl Context<'_> {
         let context = outcome.done()?.publish_context;
         log::debug!(attachment:% = id; "Attached");
         if !self.mark_attached(id, json!(context)).await? {
-            return Ok(());
+            return self.undo_publish(id).await;
         }
         self.forget(id);
         if settles_at.is_some_and(|time| time > Instant::now()) {
@@ -126,10 +126,11 @@ impl Context<'_> {
         let mut annotations = record.annotations();
         ours.node_ids.with(node_id).write(&mut annotations);
         let metadata = json!({"finalizers": [self.names.finalizer], "annotations": annotations});
+        let began = Instant::now();
         let written: Option<Attachment> = self.term.api.patch_metadata(id, metadata).await?;
         let wanted = written.as_ref().is_some_and(|attachment| !attachment.metadata.is_deleting());
         self.attachments.record(written);
-        Ok(wanted)
+        Ok(wanted && (ours.held || self.survives_its_finalizer(id, began.elapsed()).await))
     }
 
     /// Returns false if the attachment is gone.

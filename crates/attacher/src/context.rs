@@ -11,8 +11,8 @@ use csi::{Capability, Failure};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use crate::detach::Untold;
 use crate::state::{KnownVolume, Names, Ours, Step, Tracked};
+use crate::vanished::RecentPublishes;
 use crate::{Attacher, Options};
 
 /// The API server refuses a status with a longer one.
@@ -31,27 +31,27 @@ pub(crate) struct Context<'a> {
     /// The driver's ID for each node. Absent if the driver does not attach.
     node_ids: Option<Cache<CsiNode, Box<str>>>,
     notes: Rc<RefCell<BTreeMap<Id, Note>>>,
+    pub recent: RecentPublishes,
     names_in_use: Locks,
 }
 
 /// What only this process knows about an attachment. Most have none.
-#[derive(Clone, Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Note {
     /// Until then, a publish whose outcome is unknown may still take effect.
     pub settles_at: Option<Instant>,
     pub drifted: bool,
-    /// A publish that no status has told of yet.
-    pub untold: Option<Rc<Untold>>,
 }
 
 impl<'a> Context<'a> {
     pub async fn open(attacher: &Attacher<'a>, term: &'a Term) -> Self {
         let [queue, volume_queue, record_queue] =
             ["csi-attacher-va", "csi-attacher-pv", "csi-attacher-record"].map(Queue::new);
-        let (names, notes) = (Rc::new(Names::new(term.driver.name())), Rc::default());
+        let (names, notes, recent) =
+            (Rc::new(Names::new(term.driver.name())), Rc::default(), RecentPublishes::default());
         let attaches = term.driver.info().can(Capability::PublishUnpublishVolume);
-        let on_attachment =
-            on_attachment(attaches, [&queue, &volume_queue, &record_queue].map(Queue::clone), Rc::clone(&notes));
+        let queues = [&queue, &volume_queue, &record_queue].map(Queue::clone);
+        let on_attachment = on_attachment(attaches, queues, Rc::clone(&notes), recent.clone());
         let track = {
             let names = names.clone();
             move |attachment| Some(Tracked::of(attachment, &names))
@@ -74,6 +74,7 @@ impl<'a> Context<'a> {
             volume_queue,
             record_queue,
             notes,
+            recent,
             names_in_use: Locks::default(),
         };
         if let Some(node_ids) = &context.node_ids {
@@ -92,36 +93,29 @@ impl<'a> Context<'a> {
                 self.volume_queue.run(term, workers, async |pass| self.release_volume(pass).await),
                 self.record_queue.run(term, 1, async |pass| self.add_record(pass).await),
                 self.watch_for_drift(),
+                self.forget_old_publishes(),
             ))
         };
         tokio::join!(self.queue.run(term, workers, async |pass| self.serve(pass).await), upkeep);
     }
 
     async fn serve(&self, pass: &Pass) -> Result<(), Setback> {
-        // A detach may have to learn from the cache which volume is meant.
-        if self.attachments.get(&pass.key).is_some_and(|found| found.ours.as_ref().is_some_and(|ours| ours.deleting)) {
-            self.volumes.synced().await;
-        }
+        let id = &pass.key;
         // A successor has the same name, and must not be published while its predecessor is being undone.
-        let _lock = self.names_in_use.lock(&pass.key.without_uid()).await;
-        let (id, Some(tracked)) = (&pass.key, self.attachments.get(&pass.key)) else {
-            self.undo_untold(&pass.key).await?;
-            self.forget(&pass.key);
-            return Ok(());
+        let _lock = self.names_in_use.lock(&id.without_uid()).await;
+        let Some(tracked) = self.attachments.get(id) else {
+            self.forget(id);
+            return Ok(self.undo_publish(id).await?);
         };
         let Some(ours) = &tracked.ours else { return Ok(()) };
-        // The write may have taken effect though its reply was lost.
-        if ours.attached && self.note(id).is_some_and(|note| note.untold.is_some()) {
-            self.note_mut(id).untold = None;
-        }
-        let (result, error_field) =
-            match ours.step(self.node_ids.is_some(), self.note(id).is_some_and(|note| note.drifted)) {
-                Step::Nothing => return Ok(()),
-                Step::MarkAttached => return Ok(self.mark_attached(id, Value::Null).await.map(drop)?),
-                Step::Attach => (self.attach(pass, &tracked.volume, ours).await.map(|()| None), "attachError"),
-                Step::Detach => (self.detach(pass, &tracked, ours).await, "detachError"),
-                Step::Stranded => (self.release_stranded(id).await.map(|()| None), "detachError"),
-            };
+        let drifted = self.note(id).is_some_and(|note| note.drifted);
+        let (result, error_field) = match ours.step(self.node_ids.is_some(), drifted) {
+            Step::Nothing => return Ok(()),
+            Step::MarkAttached => return Ok(self.mark_attached(id, Value::Null).await.map(drop)?),
+            Step::Attach => (self.attach(pass, &tracked.volume, ours).await.map(|()| None), "attachError"),
+            Step::Detach => (self.detach(pass, &tracked, ours).await, "detachError"),
+            Step::Stranded => (self.release_stranded(id).await.map(|()| None), "detachError"),
+        };
         match result {
             Ok(None) => Ok(()),
             Ok(Some(again_at)) => Err(Setback::wait(again_at - Instant::now())),
@@ -152,7 +146,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn note(&self, id: &Id) -> Option<Note> {
-        self.notes.borrow().get(id).cloned()
+        self.notes.borrow().get(id).copied()
     }
 
     pub fn note_mut(&self, id: &Id) -> RefMut<'_, Note> {
@@ -173,6 +167,7 @@ fn on_attachment(
     attaches: bool,
     queues: [Queue; 3],
     notes: Rc<RefCell<BTreeMap<Id, Note>>>,
+    recent: RecentPublishes,
 ) -> impl Fn(Change<Tracked>) {
     move |change| {
         let [attachments, volumes, records] = &queues;
@@ -191,9 +186,8 @@ fn on_attachment(
                 records.add_unless_waiting(&change.id, Urgency::Backlog);
             }
             (Some(old), None) => {
-                if notes.borrow().get(&change.id).is_some_and(|note| note.untold.is_none()) {
-                    notes.borrow_mut().remove(&change.id);
-                } else if notes.borrow().contains_key(&change.id) {
+                notes.borrow_mut().remove(&change.id);
+                if old.ours.as_ref().is_some_and(|ours| recent.has_vanished(&change.id, ours)) {
                     attachments.add(&change.id, change.urgency);
                 }
                 volumes.wake(detach_of(&old.volume));

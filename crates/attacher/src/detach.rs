@@ -12,33 +12,7 @@ use crate::context::Context;
 use crate::record::Record;
 use crate::state::{Ours, Tracked};
 
-/// What it takes to undo a publish whose attachment has vanished.
-pub(crate) struct Untold {
-    pub volume: String,
-    pub node: Box<str>,
-    pub node_id: String,
-    pub record: Record,
-}
-
 impl Context<'_> {
-    /// The API server can delete an object whose finalizer it has only just accepted. No status ever said that the
-    /// volume was attached, so no Pod uses it.
-    pub async fn undo_untold(&self, id: &Id) -> Result<()> {
-        let Some(untold) = self.note(id).and_then(|note| note.untold) else { return Ok(()) };
-        self.attachments.synced().await;
-        let is_successor =
-            |other: &Tracked| other.ours.as_ref().is_some_and(|ours| ours.node == untold.node && ours.held);
-        if self.attachments.indexed(&untold.volume).iter().any(|(_, other)| is_successor(other)) {
-            return Ok(());
-        }
-        let secrets = self.term.api.secret(untold.record.secret.as_deref()).await?;
-        let (volume_id, node_id) = ((*untold.record.handle).into(), untold.node_id.clone());
-        let request = ControllerUnpublishVolumeRequest { volume_id, node_id, secrets };
-        migration::labelled(&self.term.driver, untold.record.in_tree).call(request).await.done()?;
-        log::warn!(attachment:% = id; "An attachment vanished while its volume was being attached; detached it again");
-        Ok(())
-    }
-
     /// Returns a time if the volume must be unpublished once more, after a publish that may still be running.
     pub async fn detach(&self, pass: &Pass, tracked: &Tracked, ours: &Ours) -> Result<Option<Instant>> {
         let id = &pass.key;
@@ -112,6 +86,7 @@ impl Context<'_> {
         let api = &self.term.api;
         let mut attachment: Option<Attachment> = api.remove_finalizer(id, &self.names.finalizer).await?;
         self.forget(id);
+        self.recent.remove(id);
         // Usually the object is gone now, and has no status to write.
         if attachment.as_ref().is_some_and(|attachment| !attachment.metadata.finalizers.is_empty()) {
             let status =

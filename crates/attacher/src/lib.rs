@@ -11,6 +11,7 @@ mod options;
 mod record;
 mod state;
 mod upkeep;
+mod vanished;
 
 use anyhow::Result;
 use cluster::{Controller, Host, Term};

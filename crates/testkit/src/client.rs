@@ -9,7 +9,7 @@ use ureq::http::Request;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 /// Each API version with its kinds. A star marks those that are namespaced.
-const KINDS: [(&str, &str); 10] = [
+const KINDS: [(&str, &str); 11] = [
     ("v1", "Namespace Node PersistentVolume PersistentVolumeClaim* Pod* Secret* ServiceAccount* Event*"),
     ("apps/v1", "ReplicaSet* Deployment*"),
     ("storage.k8s.io/v1", "StorageClass VolumeAttachment CSIDriver CSINode VolumeAttributesClass CSIStorageCapacity*"),
@@ -19,6 +19,7 @@ const KINDS: [(&str, &str); 10] = [
     ("coordination.k8s.io/v1", "Lease*"),
     ("rbac.authorization.k8s.io/v1", "ClusterRole ClusterRoleBinding"),
     ("authorization.k8s.io/v1", "SubjectAccessReview"),
+    ("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"),
     ("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
 ];
 

@@ -136,22 +136,3 @@ fn an_attachment_that_the_driver_can_no_longer_detach_is_released_only_on_reques
     w.wait_gone(VA, &name);
     w.remove(PV, &w.unique("data"));
 }
-
-#[test]
-fn an_attachment_that_vanishes_is_detached_only_if_it_never_said_that_it_was_attached() {
-    let w = world();
-    let (_attacher, node) = (w.start(NO_RETRIES), w.node("a"));
-    let told = w.attach(&w.volume("told", json!({})), &node);
-    attached(&w, &told);
-    let reply = w.driver.faults.hold("after ControllerPublishVolume");
-    let untold = w.attach(&w.volume("untold", json!({})), &node);
-    reply.wait_for_arrival();
-    for name in [&told, &untold] {
-        w.patch(VA, name, json!({"metadata": {"finalizers": null}}));
-        w.remove(VA, name);
-    }
-    reply.open();
-    eventually("only the first is attached", || {
-        w.driver.backend().published == [(w.unique("told"), "id-a".into())].into()
-    });
-}

@@ -5,6 +5,7 @@ mod attach;
 mod detach;
 mod drift;
 mod roles;
+mod vanished;
 
 use csi::v1::{ControllerPublishVolumeRequest as Publish, ControllerUnpublishVolumeRequest as Unpublish};
 use csi::{Capability, Code};
