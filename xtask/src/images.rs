@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use sidecar::upstream;
 use testkit::{architecture, over, sha256};
 
 use crate::build::{self, DIST, PROGRAMS};
@@ -15,17 +16,6 @@ const MEDIA: &str = "application/vnd.oci.image";
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// Under `localhost`, so that an image that was not loaded is never fetched from a stranger's registry.
 const REGISTRY: &str = "localhost/outrigger";
-/// The upstream release that each sidecar stands in for. It is a second tag, for charts that compare tags.
-const UPSTREAM: [(&str, &str); 8] = [
-    ("csi-attacher", "v4.12.0"),
-    ("csi-external-health-monitor-controller", "v0.18.0"),
-    ("csi-node-driver-registrar", "v2.17.0"),
-    ("csi-provisioner", "v6.3.0"),
-    ("csi-resizer", "v2.2.1"),
-    ("csi-snapshotter", "v8.6.0"),
-    ("livenessprobe", "v2.19.0"),
-    ("snapshot-controller", "v8.6.0"),
-];
 
 pub fn build_all() -> Result<()> {
     build::dist()?;
@@ -45,8 +35,9 @@ pub fn reference(name: &str) -> String {
     format!("{REGISTRY}/{name}:{VERSION}")
 }
 
+/// Upstream's tag is a second one, for charts that compare tags.
 fn references(name: &str) -> Vec<String> {
-    let upstream = UPSTREAM.iter().filter(|(sidecar, _)| *sidecar == name);
+    let upstream = upstream::ALL.iter().filter(|(sidecar, _)| *sidecar == name);
     [reference(name)].into_iter().chain(upstream.map(|(_, tag)| format!("{REGISTRY}/{name}:{tag}"))).collect()
 }
 
@@ -109,7 +100,7 @@ mod tests {
             let (theirs, ours) = (format!("registry.k8s.io/sig-storage/{name}"), format!("{REGISTRY}/{name}"));
             json!({"name": theirs, "newName": ours, "newTag": VERSION})
         };
-        assert_eq!(read("swap/kustomization.yaml")["images"], json!(UPSTREAM.map(swap)));
+        assert_eq!(read("swap/kustomization.yaml")["images"], json!(upstream::ALL.map(swap)));
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cluster::{RETIRED_ELECTION_FLAGS, SidecarFlags};
-use sidecar::flags::{self, FeatureGates, Gate, Retired, integer, positive_duration};
+use sidecar::flags::{self, Check, FeatureGates, Gate, Retired, integer, positive_duration};
 
 pub(crate) const ERROR_CODES: Gate = Gate::Stable("MutableCSINodeAllocatableCount");
 
@@ -45,4 +45,8 @@ impl flags::Options for Options {
         let [enable, kind, identity] = RETIRED_ELECTION_FLAGS;
         &[enable, kind, identity, Retired::Valued("resync")]
     };
+
+    fn check(&self, check: &mut Check) {
+        self.sidecar.controller.check(check);
+    }
 }

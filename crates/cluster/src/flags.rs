@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
-use sidecar::flags::{OrEmpty, Retired, duration, integer, positive_duration};
+use anyhow::{Result, bail};
+use sidecar::flags::{Check, OrEmpty, Retired, duration, integer, positive_duration};
 use sidecar::http::{ListenAddress, Routes};
 
 use crate::view::Strings;
@@ -96,11 +96,15 @@ impl ControllerFlags {
         Some(self.election.namespace.as_str()).filter(|namespace| !namespace.is_empty())
     }
 
-    /// Refuses flags that contradict each other.
-    pub fn check(&self) -> Result<()> {
+    pub fn check(&self, check: &mut Check) {
         let listens_twice = self.http_endpoint.0.is_some() && self.metrics_address.0.is_some();
-        ensure!(!listens_twice, "--http-endpoint and --metrics-address cannot both be set");
-        self.election.check()
+        check.refuse_if(listens_twice, "--http-endpoint and --metrics-address cannot both be set");
+        let ElectionFlags { enabled, lease_duration, renew_deadline, retry_period, .. } = self.election;
+        check.refuse_if(
+            enabled && (lease_duration <= renew_deadline || renew_deadline <= retry_period.mul_f64(1.2)),
+            "--leader-election-lease-duration must exceed --leader-election-renew-deadline, \
+             which must exceed 1.2 times --leader-election-retry-period",
+        );
     }
 
     pub(crate) fn rate(&self) -> Option<Rate> {
@@ -125,16 +129,6 @@ impl ControllerFlags {
 }
 
 impl ElectionFlags {
-    pub fn check(&self) -> Result<()> {
-        let ordered = self.lease_duration > self.renew_deadline && self.renew_deadline > self.retry_period.mul_f64(1.2);
-        ensure!(
-            ordered || !self.enabled,
-            "--leader-election-lease-duration must exceed --leader-election-renew-deadline, \
-             which must exceed 1.2 times --leader-election-retry-period"
-        );
-        Ok(())
-    }
-
     pub fn namespace(&self) -> String {
         let candidates = [
             Some(self.namespace.clone()),

@@ -36,7 +36,6 @@ impl Host {
         shutdown: Shutdown,
         is_shared: bool,
     ) -> Result<Self> {
-        flags.check()?;
         let config = client::config::load(&flags.kubeconfig, &flags.master).await?;
         let (api, (lease_api, monitor)) = (Api::connect(&config, program)?, Default::default());
         Ok(Self { api, config, program, lease_api, monitor, shutdown, identity: identity(), is_shared })

@@ -39,7 +39,6 @@ impl Host {
         calls: CallOptions,
         build: impl Fn(&str) -> C,
     ) -> Result<()> {
-        flags.controller.election.check()?;
         let monitor = self.monitor(&flags.csi_address, &calls);
         while let Some(first) = self.shutdown.unless_requested(monitor.ready()).await {
             let controller = build(&first.name);
@@ -62,7 +61,6 @@ impl Host {
         flags: &ControllerFlags,
         controller: impl Controller<NoDriver>,
     ) -> Result<()> {
-        flags.election.check()?;
         let mut seat = Seat::new(self, flags, &controller)?;
         while let Some(fence) = seat.campaign(pending().boxed_local()).await {
             let term = seat.term(NoDriver);

@@ -15,7 +15,7 @@ use csi::{CallOptions, Capability};
 use futures::future::OptionFuture;
 use reports::Reports;
 use sidecar::Shutdown;
-use sidecar::flags::{self, Retired, positive_duration};
+use sidecar::flags::{self, Check, Retired, positive_duration};
 
 /// Reports the unhealthy volumes of a CSI driver, as Events on their claims.
 #[derive(clap::Parser, Debug)]
@@ -48,6 +48,10 @@ impl flags::Options for Options {
         Retired::Valued("resync"),
         Retired::Valued("volume-list-add-interval"),
     ];
+
+    fn check(&self, check: &mut Check) {
+        self.sidecar.controller.check(check);
+    }
 }
 
 pub async fn run(options: Options, shutdown: Shutdown) -> Result<()> {

@@ -3,10 +3,10 @@
 use std::rc::Rc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use csi::{Address, CallOptions, Connection, Failure};
 use sidecar::Shutdown;
-use sidecar::flags::{self, OrEmpty, positive_duration};
+use sidecar::flags::{self, Check, OrEmpty, positive_duration};
 use sidecar::http::{self, Answer, ListenAddress, Routes};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
@@ -37,13 +37,19 @@ pub struct Options {
     metrics_path: String,
 }
 
-impl flags::Options for Options {}
+impl flags::Options for Options {
+    fn check(&self, check: &mut Check) {
+        let has_old_addresses = self.metrics_address.0.is_some() || self.health_port != DEFAULT_PORT;
+        check.refuse_if(
+            self.http_endpoint.0.is_some() && has_old_addresses,
+            "--http-endpoint cannot be combined with --metrics-address or --health-port",
+        );
+    }
+}
 
 pub async fn run(options: Options, shutdown: Shutdown) -> Result<()> {
     let health = add_route(&options, Routes::default());
     if let Some(endpoint) = &options.http_endpoint.0 {
-        let alone = options.metrics_address.0.is_none() && options.health_port == DEFAULT_PORT;
-        ensure!(alone, "--http-endpoint cannot be combined with --metrics-address or --health-port");
         health.metrics(&options.metrics_path).serve(endpoint).await?;
     } else {
         health.serve(&ListenAddress::everywhere(options.health_port)).await?;

@@ -2,9 +2,10 @@
 
 use cluster::ControllerFlags;
 use sidecar::flags::{self, Exit, Parsed};
+use sidecar::upstream::{self, Release};
 
 macro_rules! programs {
-    ($($variant:ident: $library:ident, $name:literal;)*) => {
+    ($($variant:ident: $library:ident, $name:literal, $release:ident;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Program {
             $($variant,)*
@@ -22,6 +23,12 @@ macro_rules! programs {
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $name,)*
+                }
+            }
+
+            pub fn upstream(self) -> Release {
+                match self {
+                    $(Self::$variant => upstream::$release,)*
                 }
             }
 
@@ -46,18 +53,33 @@ macro_rules! programs {
                 }
             }
         }
+
+        impl Options {
+            /// Why the program would not start.
+            pub fn refusals(&self, lacks_variable: &dyn Fn(&str) -> bool) -> Vec<String> {
+                match self {
+                    $(Self::$variant(options) => flags::refusals(&**options, lacks_variable),)*
+                }
+            }
+
+            pub fn ensure_usable(&self) -> anyhow::Result<()> {
+                match self {
+                    $(Self::$variant(options) => flags::ensure_usable(&**options),)*
+                }
+            }
+        }
     };
 }
 
 programs! {
-    Provisioner: provisioner, "provisioner";
-    Attacher: attacher, "attacher";
-    Resizer: resizer, "resizer";
-    Snapshotter: snapshotter, "snapshotter";
-    SnapshotController: snapshot_controller, "snapshot-controller";
-    HealthMonitor: health_monitor, "health-monitor";
-    Registrar: registrar, "registrar";
-    Livenessprobe: livenessprobe, "livenessprobe";
+    Provisioner: provisioner, "provisioner", PROVISIONER;
+    Attacher: attacher, "attacher", ATTACHER;
+    Resizer: resizer, "resizer", RESIZER;
+    Snapshotter: snapshotter, "snapshotter", SNAPSHOTTER;
+    SnapshotController: snapshot_controller, "snapshot-controller", SNAPSHOT_CONTROLLER;
+    HealthMonitor: health_monitor, "health-monitor", HEALTH_MONITOR;
+    Registrar: registrar, "registrar", REGISTRAR;
+    Livenessprobe: livenessprobe, "livenessprobe", LIVENESSPROBE;
 }
 
 impl Options {

@@ -35,15 +35,12 @@ pub async fn run(mut options: Options, shutdown: Shutdown) -> Result<()> {
     if let Some(path) = std::env::var_os("KUBECONFIG").filter(|path| !path.is_empty()) {
         options.sidecar.controller.kubeconfig = path;
     }
-    let settings = Settings::new(options)?;
-    work(&settings, &Host::start("csi-provisioner", &settings.flags.sidecar.controller, shutdown).await?).await
+    let host = Host::start("csi-provisioner", &options.sidecar.controller, shutdown).await?;
+    serve(options, &host).await
 }
 
 pub async fn serve(options: Options, host: &Host) -> Result<()> {
-    work(&Settings::new(options)?, host).await
-}
-
-async fn work(settings: &Settings, host: &Host) -> Result<()> {
+    let settings = &Settings::new(options);
     let build = |driver: &str| Provisioner {
         settings,
         driver: driver.into(),

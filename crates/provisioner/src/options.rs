@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use cluster::names::{UidLength, is_subdomain};
 use cluster::{RETIRED_ELECTION_FLAGS, SidecarFlags};
-use sidecar::flags::{self, FeatureGates, Gate, Retired, duration, integer, positive_duration, variable};
+use sidecar::flags::{self, Check, FeatureGates, Gate, Retired, duration, integer, positive_duration, variable};
 
 pub const TOPOLOGY: Gate = Gate::Stable("Topology");
 pub const ATTRIBUTES_CLASSES: Gate = Gate::Stable("VolumeAttributesClass");
@@ -103,6 +103,14 @@ impl flags::Options for Options {
         &[enable, kind, identity, Retired::Valued("provisioner")]
     };
     const READS_PAST_STRAY_WORDS: bool = true;
+
+    fn check(&self, check: &mut Check) {
+        self.sidecar.controller.check(check);
+        check.need_variable_if(self.node_deployment, "--node-deployment", "NODE_NAME");
+        check.need_variable_if(self.enable_capacity, "--enable-capacity", "NAMESPACE");
+        let has_owner = self.enable_capacity && self.capacity_ownerref_level >= 0;
+        check.need_variable_if(has_owner, "--capacity-ownerref-level", "POD_NAME");
+    }
 }
 
 fn name_prefix(text: &str) -> Result<String> {
@@ -126,21 +134,15 @@ pub(crate) struct CapacitySettings {
 }
 
 impl Settings {
-    pub fn new(flags: Options) -> Result<Self> {
-        let node = flags.node_deployment.then(|| variable("NODE_NAME", "--node-deployment")).transpose()?;
-        let capacity = flags.enable_capacity.then(|| CapacitySettings::new(&flags)).transpose()?;
-        Ok(Self { gates: FeatureGates::merge(&flags.feature_gates), flags, node, capacity })
+    pub fn new(flags: Options) -> Self {
+        let checked = |name| variable(name).unwrap_or_default();
+        let node = flags.node_deployment.then(|| checked("NODE_NAME"));
+        let owner = u32::try_from(flags.capacity_ownerref_level).ok().map(|level| (checked("POD_NAME"), level));
+        let capacity = flags.enable_capacity.then(|| CapacitySettings { namespace: checked("NAMESPACE"), owner });
+        Self { gates: FeatureGates::merge(&flags.feature_gates), flags, node, capacity }
     }
 
     pub fn volume_name(&self, claim_uid: &str) -> String {
         self.flags.volume_name_uuid_length.name(&self.flags.volume_name_prefix, claim_uid)
-    }
-}
-
-impl CapacitySettings {
-    fn new(flags: &Options) -> Result<Self> {
-        let level = u32::try_from(flags.capacity_ownerref_level).ok();
-        let owner = level.map(|level| variable("POD_NAME", "--capacity-ownerref-level").map(|pod| (pod, level)));
-        Ok(Self { namespace: variable("NAMESPACE", "--enable-capacity")?, owner: owner.transpose()? })
     }
 }

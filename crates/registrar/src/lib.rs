@@ -28,18 +28,17 @@ const CHECK_PERIOD: Duration = Duration::from_millis(500);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub async fn run(options: Options, shutdown: Shutdown) -> Result<()> {
-    if options.mode == "kubelet-registration-probe" {
-        return Ok(());
-    }
     serve(options, shutdown, Routes::default(), "/healthz").await
 }
 
 /// Adds its health checks to `routes` once the driver is known, and serves those if the options name an address.
 pub async fn serve(options: Options, shutdown: Shutdown, routes: Routes, health_path: &str) -> Result<()> {
-    ensure!(!options.kubelet_registration_path.is_empty(), "--kubelet-registration-path is required");
+    if options.is_probe() {
+        return Ok(());
+    }
     let directory = &options.plugin_registration_path;
     ensure!(directory.is_dir(), "--plugin-registration-path: {} is not a directory", directory.display());
-    let http_endpoint = options.http_endpoint()?;
+    let http_endpoint = options.http_endpoint();
     let calls = CallOptions::new(options.timeout);
     let ask_name = || async { Connection::open(&options.csi_address).await?.driver_name(&calls).await };
     let Some(name) = shutdown.unless_requested(csi::wait_for_driver(ask_name)).await else { return Ok(()) };

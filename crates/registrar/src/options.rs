@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
 use csi::Address;
-use sidecar::flags::{self, OrEmpty, integer, positive_duration};
+use sidecar::flags::{self, Check, OrEmpty, integer, positive_duration};
 use sidecar::http::ListenAddress;
 
 /// Registers a CSI driver with the kubelet.
@@ -32,20 +31,32 @@ pub struct Options {
     health_port: u16,
     /// Deprecated: kubelet-registration-probe exits at once with success, for old exec probes
     #[arg(long, default_value = "")]
-    pub mode: String,
+    mode: String,
 }
 
-impl flags::Options for Options {}
+impl flags::Options for Options {
+    fn check(&self, check: &mut Check) {
+        check.refuse_if(
+            self.kubelet_registration_path.is_empty() && !self.is_probe(),
+            "--kubelet-registration-path is required",
+        );
+        check.refuse_if(
+            self.http_endpoint.0.is_some() && self.health_port != 0,
+            "--http-endpoint and --health-port cannot both be set",
+        );
+    }
+}
 
 impl Options {
-    pub(crate) fn http_endpoint(&self) -> Result<Option<ListenAddress>> {
-        match (self.http_endpoint.0.clone(), self.health_port) {
-            (endpoint, 0) => Ok(endpoint),
-            (None, port) => {
-                log::warn!("--health-port is deprecated; use --http-endpoint=:{port}");
-                Ok(Some(ListenAddress::everywhere(port)))
-            }
-            (Some(_), _) => bail!("--http-endpoint and --health-port cannot both be set"),
+    pub(crate) fn is_probe(&self) -> bool {
+        self.mode == "kubelet-registration-probe"
+    }
+
+    pub(crate) fn http_endpoint(&self) -> Option<ListenAddress> {
+        if self.health_port == 0 {
+            return self.http_endpoint.0.clone();
         }
+        log::warn!("--health-port is deprecated; use --http-endpoint=:{}", self.health_port);
+        Some(ListenAddress::everywhere(self.health_port))
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cluster::{RETIRED_ELECTION_FLAGS, SidecarFlags};
-use sidecar::flags::{self, FeatureGates, Gate, Retired, positive_duration};
+use sidecar::flags::{self, Check, FeatureGates, Gate, Retired, positive_duration};
 
 pub(crate) const RECOVERY: Gate = Gate::Stable("RecoverVolumeExpansionFailure");
 pub const ATTRIBUTES_CLASSES: Gate = Gate::Stable("VolumeAttributesClass");
@@ -36,6 +36,10 @@ pub struct Options {
 impl flags::Options for Options {
     const RETIRED: &'static [Retired] =
         &[RETIRED_ELECTION_FLAGS[0], Retired::Renamed("csiTimeout", "timeout"), Retired::Valued("resync-period")];
+
+    fn check(&self, check: &mut Check) {
+        self.sidecar.controller.check(check);
+    }
 }
 
 /// The flags, with the gates merged.

@@ -10,6 +10,7 @@ pub mod metrics;
 mod shutdown;
 #[cfg(feature = "traces")]
 mod traces;
+pub mod upstream;
 
 use std::process::ExitCode;
 
@@ -38,7 +39,10 @@ pub fn start<O: flags::Options>(
     for warning in &parsed.warnings {
         log::warn!("{warning}");
     }
-    let program = || block_on(async { run(parsed.options, Shutdown::on_signals()?).await });
+    let program = || {
+        flags::ensure_usable(&parsed.options)?;
+        block_on(async { run(parsed.options, Shutdown::on_signals()?).await })
+    };
     #[cfg(feature = "traces")]
     let program = || traces::export_during(program);
     match program() {

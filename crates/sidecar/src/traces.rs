@@ -11,6 +11,8 @@ use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::resource::EnvResourceDetector;
 use opentelemetry_sdk::trace::{SdkTracerProvider, SpanData, SpanExporter};
 
+use crate::flags::variable;
+
 /// Runs `program`, and sends its last spans when it ends.
 pub(crate) fn export_during(program: impl FnOnce() -> Result<()>) -> Result<()> {
     if !is_wanted() {
@@ -27,10 +29,6 @@ pub(crate) fn export_during(program: impl FnOnce() -> Result<()>) -> Result<()> 
     // A failure is in the log already, and must not change the exit code.
     let _ = provider.shutdown();
     result
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
 }
 
 fn is_wanted() -> bool {

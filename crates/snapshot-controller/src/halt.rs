@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::Error;
 use cluster::{ApiError, Part, Setback, Stale};
-use serde_json::json;
 use snapshots::api::Problem;
 use snapshots::{Both, Flavour, Snapshot};
 
@@ -64,10 +63,8 @@ impl<F: Flavour> Turn<'_, F> {
     /// Returns false if the status says so already.
     async fn show(&self, error: &Error) -> bool {
         let problem = Problem::now(&format!("{error:#}"));
-        let show = |now: &Snapshot| {
-            let is_news = now.ready || now.problem.as_ref().is_none_or(|shown| shown.message != problem.message);
-            is_news.then(|| json!({"status": {"error": problem, "readyToUse": false}}))
-        };
+        let show =
+            |now: &Snapshot| (now.ready || problem.differs_from(now.problem.as_deref())).then(|| problem.as_patch());
         self.side.snapshots.patch_with(&self.id, Part::Status, &show).await.unwrap_or(true)
     }
 }

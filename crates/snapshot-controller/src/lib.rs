@@ -23,7 +23,7 @@ use cluster::view::View;
 use cluster::{Api, Controller, ControllerFlags, Host, NoDriver, RETIRED_ELECTION_FLAGS, Term};
 use context::Context;
 use sidecar::Shutdown;
-use sidecar::flags::{self, Retired, duration};
+use sidecar::flags::{self, Check, Retired, duration};
 use snapshots::{Flavour, Group, GroupFlags, Single};
 use tokio::time::{Instant, sleep};
 
@@ -55,6 +55,10 @@ pub struct Options {
 
 impl flags::Options for Options {
     const RETIRED: &'static [Retired] = &[RETIRED_ELECTION_FLAGS[0], Retired::Valued("resync-period")];
+
+    fn check(&self, check: &mut Check) {
+        self.controller.check(check);
+    }
 }
 
 pub async fn run(options: Options, shutdown: Shutdown) -> Result<()> {

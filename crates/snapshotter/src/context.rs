@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{Context as _, Error, Result, ensure};
 use cluster::view::{Strings, View};
 use cluster::{Cache, Change, Id, Part, Pass, Queue, Selection, Setback, Stale, Subject, Term, Topic, Watch};
-use serde_json::json;
 use snapshots::api::{Problem, VolumeGroupSnapshotContent};
 use snapshots::markers::NODE_LABEL;
 use snapshots::{Both, Class, Content, Cut};
@@ -112,9 +111,8 @@ impl<'a, F: Calls> Context<'a, F> {
     /// A content that is ready stays so: whatever failed after that is only tidying up.
     async fn show_error(&self, id: &Id, before: &Content, error: Error) -> Setback {
         let problem = Problem::now(&format!("{error:#}"));
-        let show = |content: &Content| {
-            let is_news = content.problem.as_ref().is_none_or(|shown| shown.message != problem.message);
-            (is_news && !content.cut.ready).then(|| json!({"status": {"error": problem, "readyToUse": false}}))
+        let show = |now: &Content| {
+            (!now.cut.ready && problem.differs_from(now.problem.as_deref())).then(|| problem.as_patch())
         };
         let is_first = before.problem.is_none() && before.cut == Cut::default() && !before.is_imported();
         match self.contents.patch_with(id, Part::Status, &show).await {

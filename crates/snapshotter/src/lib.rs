@@ -28,15 +28,12 @@ pub fn lease_name(driver: &str) -> String {
 }
 
 pub async fn run(options: Options, shutdown: Shutdown) -> Result<()> {
-    let settings = Settings::new(options)?;
-    work(&settings, &Host::start("csi-snapshotter", &settings.flags.sidecar.controller, shutdown).await?).await
+    let host = Host::start("csi-snapshotter", &options.sidecar.controller, shutdown).await?;
+    serve(options, &host).await
 }
 
 pub async fn serve(options: Options, host: &Host) -> Result<()> {
-    work(&Settings::new(options)?, host).await
-}
-
-async fn work(settings: &Settings, host: &Host) -> Result<()> {
+    let settings = &Settings::new(options);
     let build = |driver: &str| Snapshotter { settings, driver: driver.into(), attempts: Default::default() };
     host.run(&settings.flags.sidecar, CallOptions::new(settings.flags.timeout), build).await
 }

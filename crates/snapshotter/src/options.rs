@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
 use clap::builder::NonEmptyStringValueParser as NonEmpty;
 use cluster::names::UidLength;
 use cluster::{RETIRED_ELECTION_FLAGS, SidecarFlags};
-use sidecar::flags::{self, Retired, positive_duration, variable};
+use sidecar::flags::{self, Check, Retired, positive_duration, variable};
 use snapshots::{Flavour, GroupFlags};
 
 /// Takes and deletes the snapshots of a CSI driver.
@@ -49,6 +48,19 @@ impl flags::Options for Options {
         let [enable, kind, identity] = RETIRED_ELECTION_FLAGS;
         &[enable, kind, identity, Retired::Valued("resync-period"), Retired::Valued("snapshotter")]
     };
+
+    fn check(&self, check: &mut Check) {
+        self.sidecar.controller.check(check);
+        check.refuse_if(
+            self.groups.enabled() && self.groupsnapshot_name_prefix.is_empty(),
+            "--groupsnapshot-name-prefix is empty",
+        );
+        check.refuse_if(
+            self.node_deployment && self.sidecar.controller.elects(),
+            "--node-deployment and --leader-election cannot both be set",
+        );
+        check.need_variable_if(self.node_deployment, "--node-deployment", "NODE_NAME");
+    }
 }
 
 /// The flags, with the gates merged and the environment read.
@@ -59,15 +71,9 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub fn new(flags: Options) -> Result<Self> {
-        let groups = flags.groups.enabled();
-        ensure!(!groups || !flags.groupsnapshot_name_prefix.is_empty(), "--groupsnapshot-name-prefix is empty");
-        ensure!(
-            !flags.node_deployment || !flags.sidecar.controller.elects(),
-            "--node-deployment and --leader-election cannot both be set"
-        );
-        let node = flags.node_deployment.then(|| variable("NODE_NAME", "--node-deployment")).transpose()?;
-        Ok(Self { flags, groups, node })
+    pub fn new(flags: Options) -> Self {
+        let (groups, node) = (flags.groups.enabled(), variable("NODE_NAME").filter(|_| flags.node_deployment));
+        Self { flags, groups, node }
     }
 
     /// What the backend is to call the snapshot with this UID.

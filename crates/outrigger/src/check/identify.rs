@@ -21,36 +21,22 @@ impl Identity {
             return first.filter(|word| *word == "run").map(|_| Self::AllInOne);
         }
         let programs = || Program::ALL.iter().copied();
-        let by_command = programs().find(|program| command == Some(upstream(*program).0));
+        let by_command = programs().find(|program| command == Some(program.upstream().0));
         by_command.or_else(|| programs().find(|program| is_image_of(*program, image))).map(Self::Sidecar)
     }
 
     pub fn file_name(self) -> &'static str {
         match self {
-            Self::Sidecar(program) => upstream(program).0,
+            Self::Sidecar(program) => program.upstream().0,
             Self::AllInOne => "outrigger",
         }
-    }
-}
-
-/// The file name and the release that a program stands in for.
-pub fn upstream(program: Program) -> (&'static str, &'static str) {
-    match program {
-        Program::Provisioner => ("csi-provisioner", "v6.3.0"),
-        Program::Attacher => ("csi-attacher", "v4.12.0"),
-        Program::Resizer => ("csi-resizer", "v2.2.1"),
-        Program::Snapshotter => ("csi-snapshotter", "v8.6.0"),
-        Program::SnapshotController => ("snapshot-controller", "v8.6.0"),
-        Program::HealthMonitor => ("csi-external-health-monitor-controller", "v0.18.0"),
-        Program::Registrar => ("csi-node-driver-registrar", "v2.17.0"),
-        Program::Livenessprobe => ("livenessprobe", "v2.19.0"),
     }
 }
 
 /// Mirrors put a prefix before the name, and some distributions use the repository's name. That one must stand alone:
 /// `nfs-subdir-external-provisioner` is no sidecar.
 fn is_image_of(program: Program, name: &str) -> bool {
-    let (name, file) = (name.split("-rhel").next().unwrap_or(name), upstream(program).0);
+    let (name, file) = (name.split("-rhel").next().unwrap_or(name), program.upstream().0);
     let stem = file.trim_start_matches("csi-");
     let ends_with = |end: &str| name.strip_suffix(end).is_some_and(|start| start.is_empty() || start.ends_with('-'));
     ends_with(file)
@@ -95,7 +81,7 @@ mod tests {
     #[test]
     fn file_names_are_those_of_the_programs() {
         for program in Program::ALL {
-            assert_eq!(upstream(*program).0, program.command().get_name());
+            assert_eq!(program.upstream().0, program.command().get_name());
         }
     }
 }

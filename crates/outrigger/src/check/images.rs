@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::identify::{Identity, split_image, upstream};
+use super::identify::{Identity, split_image};
 use super::workload::{Container, Workload};
 use crate::program::Program;
 
@@ -47,7 +47,7 @@ impl Swaps {
     pub fn decide(self, registry: &str) -> (Vec<Image>, Vec<Withheld>) {
         let (mut images, mut withheld) = (Vec::new(), Vec::new());
         for (name, users) in self.0.into_iter().filter(|(name, _)| !name.is_empty()) {
-            match (users.program.map(upstream), users.objector) {
+            match (users.program.map(Program::upstream), users.objector) {
                 (None, _) => {}
                 (Some(_), Some(needed_by)) => withheld.push(Withheld { name, needed_by }),
                 (Some((file, new_tag)), None) => {

@@ -60,7 +60,8 @@ pub fn options(
     for options in &all {
         // A flag that was left out as unknown may be just what seems to be missing.
         let level = if is_whole { Level::Blocker } else { Level::Warning };
-        findings.extend(refusals(options, environment).into_iter().map(|cause| level.says(cause)));
+        let refusals = options.refusals(&|variable| environment.lacks(variable));
+        findings.extend(refusals.into_iter().map(|cause| level.says(cause)));
         findings.extend(surprises(options, container, environment));
     }
     all
@@ -92,31 +93,6 @@ fn parse(identity: Identity, words: &[String]) -> Result<(Vec<Options>, Vec<Stri
             Ok((programs.into_iter().map(|(_, options)| options).collect(), process.warnings))
         }
     }
-}
-
-/// Why the program would exit although each flag is valid.
-fn refusals(options: &Options, environment: &Environment) -> Vec<String> {
-    let needs = |wanted: bool, flag: &str, variable: &str| {
-        (wanted && environment.lacks(variable)).then(|| format!("{flag} needs the environment variable {variable}"))
-    };
-    let own = match options {
-        Options::Provisioner(flags) => vec![
-            needs(flags.node_deployment, "--node-deployment", "NODE_NAME"),
-            needs(flags.enable_capacity, "--enable-capacity", "NAMESPACE"),
-            needs(flags.enable_capacity && flags.capacity_ownerref_level >= 0, "--enable-capacity", "POD_NAME"),
-        ],
-        Options::Snapshotter(flags) => vec![
-            needs(flags.node_deployment, "--node-deployment", "NODE_NAME"),
-            (flags.node_deployment && flags.sidecar.controller.elects())
-                .then(|| "--node-deployment and --leader-election cannot both be set".into()),
-        ],
-        Options::Registrar(flags) => {
-            vec![flags.kubelet_registration_path.is_empty().then(|| "--kubelet-registration-path is required".into())]
-        }
-        _ => Vec::new(),
-    };
-    let shared = options.controller().and_then(|flags| flags.check().err()).map(|error| error.to_string());
-    own.into_iter().flatten().chain(shared).collect()
 }
 
 /// Where the program would run, but not as the one before it did.

@@ -23,6 +23,7 @@ pub fn main(flags: &[String]) -> ExitCode {
 }
 
 async fn run(flags: ProcessFlags, programs: Vec<(Program, Options)>, shutdown: Shutdown) -> Result<()> {
+    programs.iter().try_for_each(|(program, options)| options.ensure_usable().context(program.name()))?;
     let controllers: Vec<_> = programs.iter().filter_map(|(_, options)| options.controller()).collect();
     let mut routes = Routes::default().metrics(&flags.metrics_path);
     let mut host = None;

@@ -1,5 +1,6 @@
 //! Command lines as Go programs read them. Options are clap structs; the words are put into clap's form first.
 
+mod check;
 mod gates;
 #[cfg(test)]
 mod properties;
@@ -9,6 +10,7 @@ mod words;
 use std::io::Write;
 use std::process::ExitCode;
 
+pub use check::{Check, ensure_usable, refusals, variable};
 use clap::{Arg, ArgAction, Args, Command, FromArgMatches};
 pub use gates::{FeatureGates, Gate};
 pub use values::{OrEmpty, boolean, duration, integer, positive_duration, workers};
@@ -21,6 +23,9 @@ pub trait Options: clap::Parser {
     const RETIRED: &'static [Retired] = &[];
     /// Go's `flag` package stops at the first word that is not a flag; `pflag` reads on.
     const READS_PAST_STRAY_WORDS: bool = false;
+
+    /// Refuses flags that contradict each other, or need a variable that is absent. This runs before the program.
+    fn check(&self, _: &mut Check) {}
 }
 
 /// A flag that is accepted with a warning.
@@ -121,12 +126,6 @@ pub fn parse<O: Options>(words: &[String]) -> Result<Parsed<O>, Exit> {
 
 fn syntax<O: Options>(command: &Command) -> words::Syntax<'_> {
     words::Syntax { command, retired: O::RETIRED, reads_past_stray_words: O::READS_PAST_STRAY_WORDS }
-}
-
-/// An environment variable that the flag `needed_by` cannot do without.
-pub fn variable(name: &str, needed_by: &str) -> anyhow::Result<String> {
-    let value = std::env::var(name).ok().filter(|value| !value.is_empty());
-    value.ok_or_else(|| anyhow::anyhow!("{needed_by} needs the environment variable {name}"))
 }
 
 /// Lets a switch be given as `--flag=false`.

@@ -33,6 +33,14 @@ impl Problem {
         const LONGEST: usize = 2048;
         Self { message: message[..message.floor_char_boundary(LONGEST)].into(), time: Some(cluster::time::now()) }
     }
+
+    pub fn differs_from(&self, shown: Option<&Self>) -> bool {
+        shown.is_none_or(|shown| shown.message != self.message)
+    }
+
+    pub fn as_patch(&self) -> serde_json::Value {
+        serde_json::json!({"status": {"error": self, "readyToUse": false}})
+    }
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
