@@ -137,7 +137,10 @@ impl Client {
     }
 
     pub fn list(&self, kind: &str) -> Vec<Value> {
-        self.get(kind, "")["items"].as_array().cloned().unwrap_or_default()
+        match self.get(kind, "")["items"].take() {
+            Value::Array(items) => items,
+            _ => Vec::new(),
+        }
     }
 
     /// A merge patch. `name` may end in `/status`.

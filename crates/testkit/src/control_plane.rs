@@ -54,7 +54,8 @@ impl ControlPlane {
         let admin = Client::new(server.clone(), &fs::read(sandbox.dir().join("ca.crt"))?, token.clone())?;
         let admin_kubeconfig = write_kubeconfig(sandbox.dir(), "admin", &server, &json!({"token": token}))?;
         // Sockets in the sandbox, because etcd asks for no credentials. It wants them named like addresses.
-        let etcd = "--data-dir=etcd --listen-client-urls=unix://etcd:1 --advertise-client-urls=unix://etcd:1 \
+        let etcd = "--data-dir=etcd --quota-backend-bytes=8000000000 \
+                    --listen-client-urls=unix://etcd:1 --advertise-client-urls=unix://etcd:1 \
                     --listen-peer-urls=unix://etcd:2 --initial-advertise-peer-urls=unix://etcd:2 --initial-cluster=default=unix://etcd:2";
         let server_flags = server_flags(network, address, port)?;
         let (mut etcd, mut server) = (run(&sandbox, "etcd", etcd)?, run(&sandbox, "kube-apiserver", &server_flags)?);

@@ -21,10 +21,6 @@ impl Mischief {
         Self { random: fastrand::Rng::with_seed(!seed), counts: BTreeMap::new() }
     }
 
-    pub fn coin(&mut self) -> bool {
-        self.random.bool()
-    }
-
     pub fn total(&self) -> usize {
         self.counts.values().sum()
     }
@@ -33,7 +29,7 @@ impl Mischief {
     pub fn strike(&mut self, replicas: &mut [Replica]) {
         let (kind, length) = (self.random.u8(..14), LEASE.mul_f64(0.1 + 1.3 * self.random.f64()));
         let first = self.random.usize(..replicas.len());
-        let targets = if self.coin() { first..=first } else { first & !1..=first | 1 };
+        let targets = if self.random.bool() { first..=first } else { first & !1..=first | 1 };
         let name = if self.total() % FAULTS_PER_RESTART == FIRST_RESTART {
             ControlPlane::shared().restart_server();
             "API server restart"

@@ -23,6 +23,7 @@ pub struct Book {
     /// The calls about each thing, to explain a violation.
     pub history: BTreeMap<String, Vec<String>>,
     pub calls: usize,
+    pub upstreams_calls: usize,
     pub disturbed: usize,
     pub violations: BTreeSet<String>,
     pub remarks: BTreeSet<String>,
@@ -104,6 +105,7 @@ impl Ledger {
             by_upstream,
             history,
             calls: 0,
+            upstreams_calls: 0,
             disturbed: 0,
             violations,
             remarks,
@@ -160,6 +162,7 @@ impl Ledger {
             *book.by_upstream.entry(made).or_default() |= is_upstream;
         }
         book.calls += 1;
+        book.upstreams_calls += usize::from(is_upstream);
         // Most calls take a moment, so that a kill often finds one in flight.
         let usual = Mishap { after: (Duration::from_millis(book.random.u64(..300)), None), ..Mishap::default() };
         let is_hit = is_disturbed && book.random.bool();

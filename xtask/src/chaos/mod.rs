@@ -24,6 +24,8 @@ use crate::build::{self, DIST};
 use crate::form::CONTROLLERS;
 
 const PACE: Duration = Duration::from_millis(30);
+/// Whose programs are started in place of those that exit changes this often.
+const TURN: Duration = Duration::from_secs(30);
 const OPERATIONS_PER_FAULT: usize = 19;
 const OPERATIONS_PER_LOOK: usize = 100;
 
@@ -78,11 +80,12 @@ pub fn run(options: &Options, origin: &Path) -> Result<()> {
     let only = CONTROLLERS.iter().position(|(program, _)| options.only.as_deref() == Some(program));
     let targets = only.map_or(0..replicas.len(), |index| 2 * index..2 * index + 2);
 
-    let end = Instant::now() + Duration::try_from_secs_f64(options.minutes * 60.0)?;
-    while Instant::now() < end {
+    let (began, length) = (Instant::now(), Duration::try_from_secs_f64(options.minutes * 60.0)?);
+    while began.elapsed() < length {
         let next = Instant::now() + PACE;
+        let is_upstreams_turn = theirs.is_some() && (began.elapsed().as_secs() / TURN.as_secs()).is_multiple_of(2);
         for replica in &mut replicas {
-            replica.tend(mischief.coin());
+            replica.tend(is_upstreams_turn);
         }
         workload.step();
         if workload.operations.is_multiple_of(OPERATIONS_PER_FAULT) {
@@ -98,7 +101,8 @@ pub fn run(options: &Options, origin: &Path) -> Result<()> {
     checker.conclude(&mut workload);
     drop(replicas);
     let book = ledger.book();
-    println!("{} driver calls, {} of them disturbed", book.calls, book.disturbed);
+    println!("{} driver calls: {} disturbed, {} by upstream", book.calls, book.disturbed, book.upstreams_calls);
+    ensure!(theirs.is_none() || book.upstreams_calls > 0, "upstream's programs never called the driver");
     drop(book);
     report(&ledger)
 }

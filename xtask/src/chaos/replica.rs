@@ -129,8 +129,9 @@ impl<'a> Replica<'a> {
         self.state.get()
     }
 
-    /// Ends a pause that is over, and starts the program again if it has exited, as a kubelet would.
-    pub fn tend(&mut self, as_upstream: bool) {
+    /// Ends a pause that is over, and starts the program again if it has exited, as a kubelet would. In
+    /// upstream's turn ours stay down, or they would win nearly every election.
+    pub fn tend(&mut self, is_upstreams_turn: bool) {
         if self.resume_at.take_if(|time| *time <= Instant::now()).is_some() {
             self.signal(Signal::CONT);
         }
@@ -141,10 +142,9 @@ impl<'a> Replica<'a> {
             self.ledger.blame(false, &format!("{} exited by itself", self.program));
         }
         self.retire();
-        let theirs = self.theirs.as_ref().filter(|_| as_upstream);
-        self.state().is_upstream = theirs.is_some();
-        let program = theirs.unwrap_or(&self.ours).join(self.program);
-        self.process = Some(self.w.launch(&program, Some(&self.proxy), &self.flags()));
+        self.state().is_upstream = is_upstreams_turn && self.theirs.is_some();
+        let folder = if is_upstreams_turn { self.theirs.as_ref() } else { Some(&self.ours) };
+        self.process = folder.map(|folder| self.w.launch(&folder.join(self.program), Some(&self.proxy), &self.flags()));
     }
 
     fn flags(&self) -> String {
