@@ -121,13 +121,15 @@ impl Context<'_> {
             return;
         }
         let lazily = async |pass: &Pass| {
-            if self.claims.named(&pass.key).is_some_and(|(_, claim)| claim.held) && self.needers(&pass.key).is_empty() {
-                term.unless_stopping(term.api.give_way()).await;
-            }
-            self.tend_claim(pass).await
+            let is_held = self.claims.named(&pass.key).is_some_and(|(_, claim)| claim.held);
+            let is_due = is_held && self.needers(&pass.key).is_empty();
+            let api = if is_due { term.unless_stopping(term.api.give_way()).await } else { None };
+            self.tend_claim(api.as_ref().unwrap_or(&term.api), pass).await
         };
         tokio::join!(
-            queues.urgent_claims.run(term, self.options.worker_threads, async |pass| self.tend_claim(pass).await),
+            queues
+                .urgent_claims
+                .run(term, self.options.worker_threads, async |pass| self.tend_claim(&term.api, pass).await),
             queues.claims.run(term, LAZY_WORKERS, lazily),
         );
     }
@@ -155,13 +157,13 @@ impl Context<'_> {
         snapshots
     }
 
-    async fn tend_claim(&self, pass: &Pass) -> Result<(), Setback> {
+    async fn tend_claim(&self, api: &Api, pass: &Pass) -> Result<(), Setback> {
         let _lock = self.claims.locks.lock(&pass.key).await;
         let held = self.claims.named(&pass.key).filter(|(_, claim)| claim.held);
         match (held, self.needers(&pass.key).as_slice()) {
             (None, []) => Ok(()),
             (Some((id, _)), []) => {
-                let result = self.release_claim(&id).await;
+                let result = self.release_claim(api, &id).await;
                 result.map_err(|error| Setback::from(error).warn(Subject(kind::CLAIM, id), FAILED))
             }
             (Some((id, claim)), needers) => {
@@ -176,7 +178,7 @@ impl Context<'_> {
                 }
                 Ok(())
             }
-            (None, _) => match self.term.api.get::<Value>(kind::CLAIM.of(&pass.key)).await? {
+            (None, _) => match api.get::<Value>(kind::CLAIM.of(&pass.key)).await? {
                 Some(json) if json["metadata"]["deletionTimestamp"].is_null() => Ok(self.hold_claim(json).await?),
                 _ => Ok(()),
             },
@@ -198,10 +200,10 @@ impl Context<'_> {
         Ok(())
     }
 
-    async fn release_claim(&self, id: &Id) -> Result<()> {
+    async fn release_claim(&self, api: &Api, id: &Id) -> Result<()> {
         let copy = self.claims.copies.borrow_mut().remove(id).and_then(|text| serde_json::from_str(&text).ok());
         let release = |claim: &mut Value| set_finalizer(claim, CLAIM_FINALIZER, false);
-        let written = self.term.api.edit_from(copy, kind::CLAIM, id, &release).await?;
+        let written = api.edit_from(copy, kind::CLAIM, id, &release).await?;
         self.claims.cache.record(written.map(Claim::deserialize).transpose()?);
         Ok(())
     }

@@ -53,7 +53,12 @@ pub struct Api {
 
 impl Api {
     pub fn connect(config: &kube::Config, program: &str) -> anyhow::Result<Self> {
-        let client = stack::client(config, &format!("{program}/{} (outrigger)", sidecar::VERSION))
+        let mut config = config.clone();
+        // As in client-go, credentials never go out unencrypted.
+        if config.cluster_url.scheme_str() != Some("https") {
+            config.auth_info = kube::config::AuthInfo::default();
+        }
+        let client = stack::client(&config, &format!("{program}/{} (outrigger)", sidecar::VERSION))
             .map_err(|error| anyhow!("unusable credentials for the API server: {error}"))?;
         Ok(Self::over(client))
     }
@@ -74,9 +79,11 @@ impl Api {
         Self { priority: Priority::Background, ..self.clone() }
     }
 
-    /// Waits as a background request would, for work that must not hold a lock while it does.
-    pub async fn give_way(&self) {
+    /// Waits as a background request would, for work that must not hold a lock while it does. The work's requests
+    /// go through the result.
+    pub async fn give_way(&self) -> Self {
         self.throttle.wait_for_lull().await;
+        Self { priority: Priority::InLull, ..self.clone() }
     }
 
     /// Whether the server says that we lack a permission. No answer is not a no.

@@ -25,6 +25,8 @@ pub struct Rate {
 pub(super) enum Priority {
     Foreground,
     Background,
+    /// It has given way already. Counting it would make the next one wait for a new lull.
+    InLull,
 }
 
 pub(super) struct Throttle {
@@ -50,7 +52,7 @@ impl Throttle {
     pub async fn admit<T>(&self, priority: Priority, request: impl Future<Output = T>) -> T {
         let _counted = (priority == Priority::Foreground).then(|| Counted::new(&self.foreground));
         let turn = match priority {
-            Priority::Foreground => None,
+            Priority::Foreground | Priority::InLull => None,
             Priority::Background => Some(self.wait_for_lull().await),
         };
         let queued = Instant::now();
@@ -119,7 +121,7 @@ mod tests {
     use futures::future::join_all;
     use tokio::time::sleep;
 
-    use super::Priority::{Background, Foreground};
+    use super::Priority::{Background, Foreground, InLull};
     use super::*;
 
     /// When each request went out, in milliseconds, if each takes `millis`.
@@ -146,5 +148,6 @@ mod tests {
     async fn background_gives_way_but_is_not_starved() {
         assert_eq!(departures(None, &[Foreground, Background, Foreground], 30).await, [0, 80, 0]);
         assert_eq!(departures(None, &[Foreground, Background, Background], 9000).await, [0, 1000, 2000]);
+        assert_eq!(departures(None, &[InLull, Background], 30).await, [0, 0]);
     }
 }

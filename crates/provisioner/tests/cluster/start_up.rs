@@ -107,3 +107,14 @@ fn a_throttled_request_is_repeated_and_a_broken_watch_misses_nothing() {
     w.delete(testkit::PVC, "data");
     w.wait_gone(testkit::PV, &volume);
 }
+
+#[test]
+fn credentials_are_not_sent_over_plain_http() {
+    let (w, server) = (world(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    server.set_nonblocking(true).unwrap();
+    let _provisioner = w.start(&format!("--master=http://{}", server.local_addr().unwrap()));
+    let (request, _) = testkit::wait_for("it connects", || server.accept().ok());
+    let lines = std::io::BufRead::lines(std::io::BufReader::new(request)).map(Result::unwrap);
+    let head = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n").to_lowercase();
+    assert!(head.contains("user-agent: ") && !head.contains("authorization"));
+}
