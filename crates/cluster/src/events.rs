@@ -124,6 +124,7 @@ impl Shared {
     async fn write_for_ever(self: Rc<Self>) {
         loop {
             let Some(event) = self.queue.borrow_mut().pop_front() else {
+                self.queue.borrow_mut().shrink_to_fit();
                 self.queued.notified().await;
                 continue;
             };

@@ -6,6 +6,8 @@
 pub mod flags;
 pub mod http;
 mod logging;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod memory;
 pub mod metrics;
 mod shutdown;
 #[cfg(feature = "traces")]
@@ -57,6 +59,8 @@ pub fn start<O: flags::Options>(
 /// Runs `program` on this thread, where it can spawn local tasks.
 pub fn block_on<T>(program: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    runtime.spawn(memory::return_regularly());
     let result = tokio::task::LocalSet::new().block_on(&runtime, Box::pin(program));
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();

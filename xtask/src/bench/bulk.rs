@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use testkit::{Backend, CONTENT, ControlPlane, GI, PV, PVC, Process, SNAPSHOT, Signal, VA, World, eventually_within};
 
-use super::{Figures, Set, changes_things, in_parallel, number, total};
+use super::{
+    Figures, PATIENCE, QUIET, Set, changes_things, in_parallel, number, total, until_server_rests, until_steady,
+};
 
 const WARM_UP: Duration = Duration::from_secs(5);
-const PATIENCE: Duration = Duration::from_mins(30);
-const QUIET: Duration = Duration::from_secs(1);
+/// Long enough for the last Events to be written, and for freed memory to be returned.
+const COOL_DOWN: Duration = Duration::from_secs(12);
 
 /// From asking for a claim until the driver is called, and until its volume is saved.
 pub fn latency(set: &Set, count: usize) -> Figures {
@@ -50,13 +52,16 @@ pub fn backlog(set: &Set, count: usize, tuned: bool, delay: Option<Duration>) ->
             Ok(())
         });
     }
+    let memory = |field| total(&running, |process| process.mebibytes(field));
+    let before = memory("VmRSS");
     let mut run = Run { w: &w, running: &running, count, figures: Figures::new(), sums: [0.0; 4] };
     run.every_step(&node);
     let Run { mut figures, sums, .. } = run;
     let names = ["seconds", "API writes and reads per volume", "driver calls per volume", "own CPU ms per volume"];
     figures.extend(names.iter().zip(sums).map(|(name, sum)| (format!("all steps: {name}"), sum)));
-    figures.push(("peak resident MiB".into(), total(&running, |process| process.mebibytes("VmHWM"))));
-    figures.push(("resident MiB afterwards".into(), total(&running, |process| process.mebibytes("VmRSS"))));
+    sleep(COOL_DOWN);
+    let resident = [("before", before), ("at the peak", memory("VmHWM")), ("afterwards", memory("VmRSS"))];
+    figures.extend(resident.map(|(when, mebibytes)| (format!("resident MiB {when}"), mebibytes)));
     figures
 }
 
@@ -74,6 +79,7 @@ impl Run<'_> {
         let all = |kind, pointer: &str, value: Value| {
             w.list(kind).iter().filter(|o| o.pointer(pointer) == Some(&value)).count() == count
         };
+        let none = |kind| w.get(kind, "?limit=1")["items"][0].is_null();
 
         let volumes = self.ask(|n| w.claim(&claim(n), json!({})));
         self.time("provision", |b| b.volumes.len() == count, || w.list(PV).len() == count);
@@ -90,17 +96,13 @@ impl Run<'_> {
         self.time("snapshot", |b| b.snapshots.len() == count, || all(SNAPSHOT, "/status/readyToUse", true.into()));
 
         self.ask(|n| w.delete(SNAPSHOT, &claim(n)));
-        self.time(
-            "delete snapshot",
-            |b| b.snapshots.is_empty(),
-            || w.list(SNAPSHOT).is_empty() && w.list(CONTENT).is_empty(),
-        );
+        self.time("delete snapshot", |b| b.snapshots.is_empty(), || none(SNAPSHOT) && none(CONTENT));
 
         self.ask(|n| w.delete(VA, &attachments[n]));
-        self.time("detach", |b| b.published.is_empty(), || w.list(VA).is_empty());
+        self.time("detach", |b| b.published.is_empty(), || none(VA));
 
         self.ask(|n| w.delete(PVC, &claim(n)));
-        self.time("delete", |b| b.volumes.is_empty(), || w.list(PV).is_empty());
+        self.time("delete", |b| b.volumes.is_empty(), || none(PV));
     }
 
     fn signal(&self, signal: Signal) {
@@ -111,7 +113,7 @@ impl Run<'_> {
     fn ask<T: Send>(&self, request: impl Fn(usize) -> T + Sync) -> Vec<T> {
         self.signal(Signal::STOP);
         let replies = in_parallel(self.count, request);
-        until_steady(|| format!("{:.1}", ControlPlane::shared().server_cpu_seconds() / 2.0));
+        until_server_rests();
         replies
     }
 
@@ -143,12 +145,4 @@ impl Run<'_> {
         }
         self.figures.push((format!("{name}: seconds"), seconds));
     }
-}
-
-fn until_steady<T: PartialEq>(read: impl Fn() -> T) {
-    eventually_within(PATIENCE, "things settle", || {
-        let before = read();
-        sleep(QUIET);
-        read() == before
-    });
 }

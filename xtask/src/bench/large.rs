@@ -4,13 +4,13 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use testkit::{CONTENT, GI, PVC, SNAPSHOT, VA, World, eventually_within};
+use testkit::{CONTENT, GI, PVC, Process, SNAPSHOT, VA, World, eventually_within};
 
-use super::{Figures, Set, in_parallel, total};
+use super::{Figures, PATIENCE, Set, in_parallel, total, until_server_rests, until_steady};
 use crate::form::Form;
 
-const SETTLE: Duration = Duration::from_secs(6);
-const PATIENCE: Duration = Duration::from_mins(30);
+/// The lists may still be coming in when the first request is served.
+const SETTLE: Duration = Duration::from_secs(4);
 const PROGRAMS: [&str; 4] = ["csi-provisioner", "csi-attacher", "csi-resizer", "snapshot-controller"];
 
 pub fn cold_starts(sets: &[Set], count: usize) -> Vec<Figures> {
@@ -41,10 +41,11 @@ fn crowd(set: &Set, count: usize) -> World {
         w.patch(VA, &format!("{volume}/status"), json!({"status": {"attached": true}}));
         w.pod(&name, &name, json!({"spec": {"nodeName": node}}));
     });
-    eventually_within(PATIENCE, "the claims are bound", || {
-        sleep(SETTLE);
-        w.list(PVC).iter().all(|claim| claim["status"]["phase"] == "Bound")
-    });
+    // A list of them all would be hundreds of megabytes.
+    for name in (0..count).rev().step_by(100).map(|n| format!("old-{n}")) {
+        eventually_within(PATIENCE, "the claims are bound", || w.get(PVC, &name)["status"]["phase"] == "Bound");
+    }
+    until_server_rests();
     w
 }
 
@@ -61,22 +62,25 @@ fn cold_start(set: &Set, w: &World, name: &str) -> Figures {
         _ => !w.get(CONTENT, &content).is_null(),
     };
     let turns = if set.form == Form::AllInOne { PROGRAMS.chunks(PROGRAMS.len()) } else { PROGRAMS.chunks(1) };
-    let (mut figures, mut sums) = (Figures::new(), [0.0; 2]);
+    let (mut figures, mut sums) = (Figures::new(), [0.0; 3]);
     for programs in turns {
-        sleep(SETTLE / 2);
+        until_server_rests();
         let (began, running) = (Instant::now(), set.start(w, true, |program| programs.contains(&program)));
         eventually_within(PATIENCE, "it acts", || programs.iter().all(|program| has_acted(program)));
         let seconds = began.elapsed().as_secs_f64();
         sleep(SETTLE);
-        let peak = total(&running, |process| process.mebibytes("VmHWM"));
-        figures.extend(named(running[0].0, [seconds, peak]));
-        sums = [sums[0] + seconds, sums[1] + peak];
+        let cpu = || total(&running, Process::cpu_seconds);
+        until_steady(|| format!("{:.1}", cpu()));
+        let measured = [seconds, cpu(), total(&running, |process| process.mebibytes("VmHWM"))];
+        figures.extend(named(running[0].0, measured));
+        sums = std::array::from_fn(|column| sums[column] + measured[column]);
     }
     w.force_away(SNAPSHOT, name);
     figures.extend(named("all four", sums));
     figures
 }
 
-fn named(subject: &str, [seconds, peak]: [f64; 2]) -> [(String, f64); 2] {
-    [(format!("{subject}: seconds to first action"), seconds), (format!("{subject}: peak resident MiB"), peak)]
+fn named(subject: &str, values: [f64; 3]) -> impl Iterator<Item = (String, f64)> {
+    let names = ["seconds to first action", "CPU seconds", "peak resident MiB"];
+    names.map(|name| format!("{subject}: {name}")).into_iter().zip(values)
 }

@@ -8,11 +8,10 @@ use csi::Capability;
 use serde_json::json;
 use testkit::{CONTENT, ControlPlane, SNAPSHOT, World, eventually_within};
 
-use super::{Figures, Set, changes_things, in_parallel, total};
+use super::{Figures, PATIENCE, Set, changes_things, in_parallel, total};
 use crate::form::{Form, start_node_program};
 
-const SETTLE: Duration = Duration::from_secs(10);
-const PATIENCE: Duration = Duration::from_mins(30);
+const SETTLE: Duration = Duration::from_secs(15);
 
 pub fn idle(set: &Set) -> Result<Figures> {
     let w = set.world();

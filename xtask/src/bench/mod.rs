@@ -7,16 +7,20 @@ mod memory;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::thread::sleep;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
-use testkit::{Process, World};
+use testkit::{ControlPlane, Process, World, eventually_within};
 
 use crate::build::{self, DIST};
 use crate::form::{CONTROLLERS, Form};
 
 /// How many clients prepare a workload at once.
 const CLIENTS: usize = 8;
+const PATIENCE: Duration = Duration::from_mins(30);
+const QUIET: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -106,7 +110,7 @@ fn measure_apart(suite: Suite, set: &Set, count: Option<usize>) -> Result<Figure
 }
 
 fn measure(suite: Suite, set: &Set, count: Option<usize>) -> Result<Figures> {
-    let slow = std::time::Duration::from_millis(200);
+    let slow = Duration::from_millis(200);
     Ok(match suite {
         Suite::Idle => memory::idle(set)?,
         Suite::Latency => bulk::latency(set, count.unwrap_or(30)),
@@ -161,6 +165,18 @@ fn changes_things(program: &str) -> bool {
 
 fn total(running: &[(&str, Process)], measure: impl Fn(&Process) -> f64) -> f64 {
     running.iter().map(|(_, process)| measure(process)).sum()
+}
+
+fn until_steady<T: PartialEq>(read: impl Fn() -> T) {
+    eventually_within(PATIENCE, "things settle", || {
+        let before = read();
+        sleep(QUIET);
+        read() == before
+    });
+}
+
+fn until_server_rests() {
+    until_steady(|| format!("{:.1}", ControlPlane::shared().server_cpu_seconds() / 2.0));
 }
 
 fn in_parallel<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
