@@ -65,6 +65,7 @@ impl<'a> Checker<'a> {
         workload.delete_all();
         self.wait("is still there", || {
             self.follow_advice();
+            self.clear_upstreams_strays();
             self.left_over(|object| !object["spec"].to_string().contains("\"Retain\""))
         });
         self.wait("is still open in the journal", || self.open_entries());
@@ -121,6 +122,19 @@ impl<'a> Checker<'a> {
                 self.w.patch(kind, name, json!({"metadata": {"annotations": {annotation: "yes"}}}));
                 self.w.delete(kind, name);
             }
+        }
+    }
+
+    /// Upstream makes a group member's content bare, and can end before it binds it. Ours are born bound and held.
+    fn clear_upstreams_strays(&self) {
+        let is_bare = |content: &&Value| {
+            content["metadata"]["finalizers"].is_null() && content["spec"]["volumeSnapshotRef"]["uid"].is_null()
+        };
+        let upstream_has_run = self.ledger.book().upstreams_calls > 0;
+        for content in self.all(CONTENT).iter().filter(is_bare).filter(|_| upstream_has_run) {
+            let name = content["metadata"]["name"].as_str().unwrap_or_default();
+            self.ledger.blame(true, &format!("{CONTENT} {name} was never bound"));
+            self.w.delete(CONTENT, name);
         }
     }
 
