@@ -26,20 +26,7 @@ impl Context<'_> {
         let node_id = self
             .current_node_id(ours)
             .with_context(|| format!("the driver has not registered on node {}", ours.node))?;
-        let (mut request, record) = match (volume_name, &ours.inline) {
-            ("", Some(spec)) => self.request(&Meta::default(), spec, &node_id)?,
-            ("", None) | (_, Some(_)) => {
-                bail!("an attachment needs exactly one of a volume's name and an inline volume")
-            }
-            (name, None) => {
-                let volume = self.hold_volume(pass, name).await?;
-                self.request(&volume.metadata, &volume.spec, &node_id)?
-            }
-        };
-        ensure!(
-            ours.record.as_ref().is_none_or(|earlier| earlier.handle == record.handle),
-            "PersistentVolume {volume_name} now stands for another volume; delete this attachment to detach the first"
-        );
+        let (mut request, record) = self.prepare(pass, volume_name, ours, &node_id).await?;
         request.secrets = self.term.api.secret(record.secret.as_deref()).await?;
         if !self.write_intent(id, ours, &record, &node_id).await? {
             return Ok(());
@@ -51,27 +38,51 @@ impl Context<'_> {
         }
         let outcome = driver.call(request).await;
         if matches!(outcome, Outcome::Unknown(_)) {
-            self.note_mut(id).settles_at = Some(Instant::now() + self.grace());
+            self.notes.edit(id).settles_at = Some(Instant::now() + self.grace());
         }
         let context = outcome.done()?.publish_context;
         log::debug!(attachment:% = id; "Attached");
         if !self.mark_attached(id, json!(context)).await? {
             return self.undo_publish(id).await;
         }
-        self.forget(id);
+        self.notes.remove(id);
         if settles_at.is_some_and(|time| time > Instant::now()) {
-            self.note_mut(id).settles_at = settles_at;
+            self.notes.edit(id).settles_at = settles_at;
         }
         Ok(())
     }
 
+    async fn prepare(
+        &self,
+        pass: &Pass,
+        volume_name: &str,
+        ours: &Ours,
+        node_id: &str,
+    ) -> Result<(ControllerPublishVolumeRequest, Record)> {
+        let (request, record) = match (volume_name, &ours.inline) {
+            ("", Some(spec)) => self.request(&Meta::default(), spec, node_id)?,
+            ("", None) | (_, Some(_)) => {
+                bail!("an attachment needs exactly one of a volume's name and an inline volume")
+            }
+            (name, None) => {
+                let volume = self.hold_volume(pass, name).await?;
+                self.request(&volume.metadata, &volume.spec, node_id)?
+            }
+        };
+        ensure!(
+            ours.record.as_ref().is_none_or(|earlier| earlier.handle == record.handle),
+            "PersistentVolume {volume_name} now stands for another volume; delete this attachment to detach the first"
+        );
+        Ok((request, record))
+    }
+
     /// Until when an earlier publish may still take effect. One that another process began may be running now.
     pub fn settles_at(&self, id: &Id, ours: &Ours) -> Option<Instant> {
-        if self.note(id).is_none() {
+        if self.notes.get(id).is_none() {
             let unconfirmed = ours.held && (!ours.attached || ours.has_attach_error);
-            self.note_mut(id).settles_at = unconfirmed.then(|| Instant::now() + self.grace());
+            self.notes.edit(id).settles_at = unconfirmed.then(|| Instant::now() + self.grace());
         }
-        self.note(id)?.settles_at
+        self.notes.get(id)?.settles_at
     }
 
     fn grace(&self) -> Duration {

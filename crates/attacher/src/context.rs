@@ -1,7 +1,5 @@
 //! One term's caches and queues, and the pass over one attachment.
 
-use std::cell::{RefCell, RefMut};
-use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use anyhow::{Error, Result};
@@ -11,6 +9,7 @@ use csi::{Capability, Failure};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use crate::notes::Notes;
 use crate::state::{KnownVolume, Names, Ours, Step, Tracked};
 use crate::vanished::RecentPublishes;
 use crate::{Attacher, Options};
@@ -23,59 +22,45 @@ pub(crate) struct Context<'a> {
     pub options: &'a Options,
     writes_error_codes: bool,
     pub names: Rc<Names>,
-    pub queue: Queue,
-    volume_queue: Queue,
-    record_queue: Queue,
+    pub queues: Queues,
     pub attachments: Cache<Attachment, Tracked>,
     pub volumes: Cache<Volume, KnownVolume>,
     /// The driver's ID for each node. Absent if the driver does not attach.
     node_ids: Option<Cache<CsiNode, Box<str>>>,
-    notes: Rc<RefCell<BTreeMap<Id, Note>>>,
+    pub notes: Notes,
     pub recent: RecentPublishes,
     names_in_use: Locks,
 }
 
-/// What only this process knows about an attachment. Most have none.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Note {
-    /// Until then, a publish whose outcome is unknown may still take effect.
-    pub settles_at: Option<Instant>,
-    pub drifted: bool,
+#[derive(Clone)]
+pub(crate) struct Queues {
+    pub attachments: Queue,
+    /// Volumes whose finalizer is to go.
+    volumes: Queue,
+    /// Attachments that lack their record.
+    records: Queue,
 }
 
 impl<'a> Context<'a> {
     pub async fn open(attacher: &Attacher<'a>, term: &'a Term) -> Self {
-        let [queue, volume_queue, record_queue] =
+        let [attachments, volumes, records] =
             ["csi-attacher-va", "csi-attacher-pv", "csi-attacher-record"].map(Queue::new);
-        let (names, notes, recent) =
-            (Rc::new(Names::new(term.driver.name())), Rc::default(), RecentPublishes::default());
+        let (queues, names) = (Queues { attachments, volumes, records }, Rc::new(Names::new(term.driver.name())));
+        let (notes, recent) = (Notes::default(), RecentPublishes::default());
         let attaches = term.driver.info().can(Capability::PublishUnpublishVolume);
-        let queues = [&queue, &volume_queue, &record_queue].map(Queue::clone);
-        let on_attachment = on_attachment(attaches, queues, Rc::clone(&notes), recent.clone());
-        let track = {
-            let names = names.clone();
-            move |attachment| Some(Tracked::of(attachment, &names))
-        };
+        let on_attachment = on_attachment(attaches, queues.clone(), notes.clone(), recent.clone());
         let context = Self {
-            attachments: Cache::open_indexed(
-                &term.api,
-                Watch::default(),
-                track,
-                |found| vec![&found.volume],
-                on_attachment,
-            ),
-            volumes: open_volumes(term, names.clone(), queue.clone(), volume_queue.clone()),
-            node_ids: attaches.then(|| open_node_ids(term, names.clone(), queue.clone())),
+            attachments: open_attachments(term, names.clone(), on_attachment),
+            volumes: open_volumes(term, names.clone(), queues.clone()),
+            node_ids: attaches.then(|| open_node_ids(term, names.clone(), queues.attachments.clone())),
             options: attacher.options,
             writes_error_codes: attacher.writes_error_codes,
+            names_in_use: Locks::default(),
             term,
             names,
-            queue,
-            volume_queue,
-            record_queue,
+            queues,
             notes,
             recent,
-            names_in_use: Locks::default(),
         };
         if let Some(node_ids) = &context.node_ids {
             node_ids.synced().await;
@@ -90,13 +75,13 @@ impl<'a> Context<'a> {
             term.unless_stopping(async { tokio::join!(self.attachments.synced(), self.volumes.synced()) }).await?;
             log::info!("Serving attachments");
             Some(tokio::join!(
-                self.volume_queue.run(term, workers, async |pass| self.release_volume(pass).await),
-                self.record_queue.run(term, 1, async |pass| self.add_record(pass).await),
+                self.queues.volumes.run(term, workers, async |pass| self.release_volume(pass).await),
+                self.queues.records.run(term, 1, async |pass| self.add_record(pass).await),
                 self.watch_for_drift(),
                 self.forget_old_publishes(),
             ))
         };
-        tokio::join!(self.queue.run(term, workers, async |pass| self.serve(pass).await), upkeep);
+        tokio::join!(self.queues.attachments.run(term, workers, async |pass| self.serve(pass).await), upkeep);
     }
 
     async fn serve(&self, pass: &Pass) -> Result<(), Setback> {
@@ -104,12 +89,11 @@ impl<'a> Context<'a> {
         // A successor has the same name, and must not be published while its predecessor is being undone.
         let _lock = self.names_in_use.lock(&id.without_uid()).await;
         let Some(tracked) = self.attachments.get(id) else {
-            self.forget(id);
+            self.notes.remove(id);
             return Ok(self.undo_publish(id).await?);
         };
         let Some(ours) = &tracked.ours else { return Ok(()) };
-        let drifted = self.note(id).is_some_and(|note| note.drifted);
-        let (result, error_field) = match ours.step(self.node_ids.is_some(), drifted) {
+        let (result, error_field) = match ours.step(self.node_ids.is_some(), self.notes.has_drifted(id)) {
             Step::Nothing => return Ok(()),
             Step::MarkAttached => return Ok(self.mark_attached(id, Value::Null).await.map(drop)?),
             Step::Attach => (self.attach(pass, &tracked.volume, ours).await.map(|()| None), "attachError"),
@@ -144,18 +128,6 @@ impl<'a> Context<'a> {
     pub fn current_node_id(&self, ours: &Ours) -> Option<Rc<Box<str>>> {
         self.node_ids.as_ref()?.named("", &ours.node).map(|(_, node_id)| node_id)
     }
-
-    pub fn note(&self, id: &Id) -> Option<Note> {
-        self.notes.borrow().get(id).copied()
-    }
-
-    pub fn note_mut(&self, id: &Id) -> RefMut<'_, Note> {
-        RefMut::map(self.notes.borrow_mut(), |notes| notes.entry(id.clone()).or_default())
-    }
-
-    pub fn forget(&self, id: &Id) {
-        self.notes.borrow_mut().remove(id);
-    }
 }
 
 pub(crate) fn detach_of(volume: &str) -> Topic {
@@ -163,41 +135,40 @@ pub(crate) fn detach_of(volume: &str) -> Topic {
 }
 
 /// Only a change of step queues an attachment. Our own writes, and anyone's unrelated ones, leave its back-off alone.
-fn on_attachment(
-    attaches: bool,
-    queues: [Queue; 3],
-    notes: Rc<RefCell<BTreeMap<Id, Note>>>,
-    recent: RecentPublishes,
-) -> impl Fn(Change<Tracked>) {
+fn on_attachment(attaches: bool, queues: Queues, notes: Notes, recent: RecentPublishes) -> impl Fn(Change<Tracked>) {
     move |change| {
-        let [attachments, volumes, records] = &queues;
-        let drifted = notes.borrow().get(&change.id).is_some_and(|note| note.drifted);
-        let step = |tracked: &Option<Rc<Tracked>>| {
-            tracked
-                .as_ref()
-                .and_then(|tracked| tracked.ours.as_ref())
-                .map_or(Step::Nothing, |ours| ours.step(attaches, drifted))
-        };
-        if step(&change.old) != step(&change.new) {
-            attachments.add(&change.id, change.urgency);
+        let drifted = notes.has_drifted(&change.id);
+        let step = |tracked: Option<&Tracked>| Some(tracked?.ours.as_ref()?.step(attaches, drifted));
+        let [before, now] = [&change.old, &change.new].map(|tracked| step(tracked.as_deref()).unwrap_or(Step::Nothing));
+        if before != now {
+            queues.attachments.add(&change.id, change.urgency);
         }
         match (&change.old, &change.new) {
             (_, Some(new)) if attaches && new.ours.as_ref().is_some_and(|ours| ours.lacks_record()) => {
-                records.add_unless_waiting(&change.id, Urgency::Backlog);
+                queues.records.add_unless_waiting(&change.id, Urgency::Backlog);
             }
             (Some(old), None) => {
-                notes.borrow_mut().remove(&change.id);
+                notes.remove(&change.id);
                 if old.ours.as_ref().is_some_and(|ours| recent.has_vanished(&change.id, ours)) {
-                    attachments.add(&change.id, change.urgency);
+                    queues.attachments.add(&change.id, change.urgency);
                 }
-                volumes.wake(detach_of(&old.volume));
+                queues.volumes.wake(detach_of(&old.volume));
             }
             _ => {}
         }
     }
 }
 
-fn open_volumes(term: &Term, names: Rc<Names>, attachments: Queue, volumes: Queue) -> Cache<Volume, KnownVolume> {
+fn open_attachments(
+    term: &Term,
+    names: Rc<Names>,
+    on_change: impl Fn(Change<Tracked>) + 'static,
+) -> Cache<Attachment, Tracked> {
+    let keep = move |attachment| Some(Tracked::of(attachment, &names));
+    Cache::open_indexed(&term.api, Watch::default(), keep, |tracked| vec![&tracked.volume], on_change)
+}
+
+fn open_volumes(term: &Term, names: Rc<Names>, queues: Queues) -> Cache<Volume, KnownVolume> {
     Cache::open(
         &term.api,
         Watch::default(),
@@ -205,10 +176,10 @@ fn open_volumes(term: &Term, names: Rc<Names>, attachments: Queue, volumes: Queu
         move |change| {
             // Attachments are served during the first list, and what that finds is no news to them.
             if change.urgency == Urgency::Fresh && change.touches(|volume| volume.deleting) {
-                attachments.wake(kind::VOLUME.of(&change.id));
+                queues.attachments.wake(kind::VOLUME.of(&change.id));
             }
             if [&change.old, &change.new].into_iter().flatten().any(|volume| volume.leaving) {
-                volumes.add(&change.id, change.urgency);
+                queues.volumes.add(&change.id, change.urgency);
             }
         },
     )

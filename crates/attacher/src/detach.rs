@@ -85,7 +85,7 @@ impl Context<'_> {
     async fn release(&self, id: &Id) -> Result<()> {
         let api = &self.term.api;
         let mut attachment: Option<Attachment> = api.remove_finalizer(id, &self.names.finalizer).await?;
-        self.forget(id);
+        self.notes.remove(id);
         self.recent.remove(id);
         // Usually the object is gone now, and has no status to write.
         if attachment.as_ref().is_some_and(|attachment| !attachment.metadata.finalizers.is_empty()) {

@@ -82,8 +82,8 @@ impl Context<'_> {
         let mut omitted = BTreeMap::new();
         for (id, tracked) in before {
             // The list says nothing reliable about an attachment that changed meanwhile.
-            let is_at_rest =
-                !self.queue.contains(&id) && self.attachments.get(&id).is_some_and(|now| Rc::ptr_eq(&now, &tracked));
+            let is_at_rest = !self.queues.attachments.contains(&id)
+                && self.attachments.get(&id).is_some_and(|now| Rc::ptr_eq(&now, &tracked));
             let Some(ours) = tracked.ours.as_ref().filter(|_| is_at_rest) else { continue };
             let Some(finding) = self.find(&tracked, listing, omissions.get(&id).copied().unwrap_or(0)) else {
                 continue;
@@ -93,8 +93,8 @@ impl Context<'_> {
             }
             if has_drifted(ours, finding) {
                 log::warn!(attachment:% = id; "The backend disagrees with this attachment's status; repairing it");
-                self.note_mut(&id).drifted = true;
-                self.queue.add(&id, Urgency::Fresh);
+                self.notes.edit(&id).drifted = true;
+                self.queues.attachments.add(&id, Urgency::Fresh);
             }
         }
         omitted

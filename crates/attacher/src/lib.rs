@@ -7,6 +7,7 @@ mod attach;
 mod context;
 mod detach;
 mod drift;
+mod notes;
 mod options;
 mod record;
 mod state;

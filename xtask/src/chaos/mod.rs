@@ -75,16 +75,34 @@ pub fn run(options: &Options, origin: &Path) -> Result<()> {
     // Upstream's replicas would share this machine's name, and so their place in the election.
     let pair = |(program, _)| [theirs.clone(), None].map(|theirs| Replica::new(&w, &ledger, program, &ours, theirs));
     let mut replicas: Vec<_> = CONTROLLERS.into_iter().flat_map(pair).collect();
-    let (mut mischief, mut checker) = (Mischief::new(options.seed), Checker::new(&w, &ledger));
+    let mut checker = Checker::new(&w, &ledger);
+    work_under_faults(options, &mut workload, &mut replicas, &mut checker)?;
+    replicas.iter_mut().for_each(Replica::calm);
+    checker.conclude(&mut workload);
+    drop(replicas);
+    let book = ledger.book();
+    println!("{} driver calls: {} disturbed, {} by upstream", book.calls, book.disturbed, book.upstreams_calls);
+    ensure!(theirs.is_none() || book.upstreams_calls > 0, "upstream's programs never called the driver");
+    drop(book);
+    report(&ledger)
+}
 
+fn work_under_faults(
+    options: &Options,
+    workload: &mut Workload,
+    replicas: &mut [Replica],
+    checker: &mut Checker,
+) -> Result<()> {
+    let mut mischief = Mischief::new(options.seed);
     let only = CONTROLLERS.iter().position(|(program, _)| options.only.as_deref() == Some(program));
     let targets = only.map_or(0..replicas.len(), |index| 2 * index..2 * index + 2);
 
     let (began, length) = (Instant::now(), Duration::try_from_secs_f64(options.minutes * 60.0)?);
     while began.elapsed() < length {
         let next = Instant::now() + PACE;
-        let is_upstreams_turn = theirs.is_some() && (began.elapsed().as_secs() / TURN.as_secs()).is_multiple_of(2);
-        for replica in &mut replicas {
+        let is_upstreams_turn =
+            options.with.is_some() && (began.elapsed().as_secs() / TURN.as_secs()).is_multiple_of(2);
+        for replica in replicas.iter_mut() {
             replica.tend(is_upstreams_turn);
         }
         workload.step();
@@ -97,14 +115,7 @@ pub fn run(options: &Options, origin: &Path) -> Result<()> {
         sleep(next.saturating_duration_since(Instant::now()));
     }
     println!("{} operations, {} faults: {:?}", workload.operations, mischief.total(), mischief.counts);
-    replicas.iter_mut().for_each(Replica::calm);
-    checker.conclude(&mut workload);
-    drop(replicas);
-    let book = ledger.book();
-    println!("{} driver calls: {} disturbed, {} by upstream", book.calls, book.disturbed, book.upstreams_calls);
-    ensure!(theirs.is_none() || book.upstreams_calls > 0, "upstream's programs never called the driver");
-    drop(book);
-    report(&ledger)
+    Ok(())
 }
 
 fn report(ledger: &Ledger) -> Result<()> {

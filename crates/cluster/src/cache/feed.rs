@@ -6,7 +6,7 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use tokio::task::spawn_local;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::client::{Collection, Seen};
@@ -75,18 +75,9 @@ impl Followers {
 async fn follow(api: Api, collection: Collection, followers: Rc<Followers>) {
     let (mut version, mut failures) = (None, 0);
     loop {
-        let began = Instant::now();
         let result = match &mut version {
             None => list(&api, &collection, &followers).await.map(|listed| version = Some(listed)),
-            Some(version) => {
-                let result = watch(&api, &collection, version, &followers).await;
-                if began.elapsed() >= STEADY {
-                    failures = 0;
-                } else if result.is_ok() {
-                    sleep(BACKOFF.start).await;
-                }
-                result
-            }
+            Some(version) => watch(&api, &collection, version, &followers, &mut failures).await,
         };
         let Err(error) = result else { continue };
         followers.each(|follower| follower.set_behind(true));
@@ -105,12 +96,17 @@ async fn watch(
     collection: &Collection,
     version: &mut String,
     followers: &Followers,
+    failures: &mut u32,
 ) -> Result<(), ApiError> {
     let take = |seen: Seen| followers.each(|follower| follower.take(&seen));
     let mut events = std::pin::pin!(collection.watch(api, version, &take));
     if let Ok(ending) = timeout(STEADY, &mut events).await {
+        if ending.is_ok() {
+            sleep(BACKOFF.start).await;
+        }
         return ending;
     }
+    *failures = 0;
     followers.each(|follower| follower.set_behind(false));
     events.await
 }

@@ -45,10 +45,6 @@ impl ApiError {
         self.code == Some(410)
     }
 
-    pub fn is_invalid(&self) -> bool {
-        self.code == Some(422)
-    }
-
     pub(crate) fn was_answered(&self) -> bool {
         self.code.is_some()
     }
