@@ -84,7 +84,7 @@ impl Context<'_> {
 
     async fn release(&self, id: &Id) -> Result<()> {
         let api = &self.term.api;
-        let mut attachment: Option<Attachment> = api.remove_finalizer(id, &self.names.finalizer).await?;
+        let mut attachment: Option<Attachment> = api.remove_finalizers(id, &[&self.names.finalizer]).await?;
         self.notes.remove(id);
         self.recent.remove(id);
         // Usually the object is gone now, and has no status to write.

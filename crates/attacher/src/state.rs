@@ -13,7 +13,7 @@ pub(crate) struct Names {
 
 impl Names {
     pub fn new(driver: &str) -> Self {
-        Self { driver: driver.into(), finalizer: format!("external-attacher/{}", cluster::sanitise(driver)) }
+        Self { driver: driver.into(), finalizer: Attachment::finalizer(driver) }
     }
 }
 

@@ -22,7 +22,7 @@ impl Context<'_> {
             pass.depends_on(detach_of(pass.key.name()));
             return Err(Setback::wait(LONG_WAIT));
         }
-        self.volumes.record(self.term.api.remove_finalizer(&pass.key, &self.names.finalizer).await?);
+        self.volumes.record(self.term.api.remove_finalizers(&pass.key, &[&self.names.finalizer]).await?);
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Error, Result, ensure};
 use cluster::view::{Strings, View};
-use cluster::{Cache, Change, Id, Part, Pass, Queue, Selection, Setback, Stale, Subject, Term, Topic, Watch};
+use cluster::{Cache, Change, Id, Part, Pass, Queue, Selection, Setback, Stale, Subject, Term, Topic, Urgency, Watch};
 use snapshots::api::{Problem, VolumeGroupSnapshotContent};
 use snapshots::markers::NODE_LABEL;
 use snapshots::{Both, Class, Content, Cut};
@@ -16,6 +16,8 @@ use crate::plan::{self, Step};
 use crate::take::Attempts;
 
 const QUEUE: Both = Both("csi-snapshotter-content", "csi-snapshotter-groupsnapshotcontent");
+const MARKED_QUEUE: Both = Both("csi-snapshotter-content-marker", "csi-snapshotter-groupsnapshotcontent-marker");
+const LAZY_WORKERS: usize = 4;
 pub(crate) const CREATE_FAILED: Both = Both("SnapshotCreationFailed", "GroupSnapshotCreationFailed");
 const CHECK_FAILED: Both = Both("SnapshotContentCheckandUpdateFailed", "GroupSnapshotContentCheckandUpdateFailed");
 pub(crate) const DELETE_FAILED: Both = Both("SnapshotDeleteError", "GroupSnapshotDeleteError");
@@ -25,6 +27,8 @@ pub(crate) struct Context<'a, F: Calls> {
     pub settings: &'a Settings,
     pub attempts: &'a Attempts,
     pub queue: Queue,
+    /// Ready contents that are still marked as being created.
+    marked: Queue,
     /// Those that call for a step, and all groups, whose members look to them.
     pub contents: Cache<F::Content, Content>,
     classes: Cache<F::Class, Class>,
@@ -52,14 +56,26 @@ impl<'a, F: Calls> Context<'a, F> {
         let waiting = queue.clone();
         let wake = move |change: Change<Class>| waiting.wake(F::Class::KIND.of(&change.id));
         let classes = Cache::open(&term.api, Watch::default(), |class: F::Class| Some(class.into()), wake);
-        Self { term, settings, attempts, queue, contents, classes, groups: None }
+        Self {
+            term,
+            settings,
+            attempts,
+            queue,
+            marked: Queue::new(F::pick(MARKED_QUEUE)),
+            contents,
+            classes,
+            groups: None,
+        }
     }
 
     /// Each content is decided on by itself, so work begins while the rest are still being listed.
     pub async fn run(&self) {
         if self.term.unless_stopping(self.classes.synced()).await.is_some() {
             log::info!("Serving {}", F::Content::KIND.plural);
-            self.queue.run(self.term, self.settings.flags.worker_threads, async |pass| self.serve(pass).await).await;
+            tokio::join!(
+                self.queue.run(self.term, self.settings.flags.worker_threads, async |pass| self.serve(pass).await),
+                self.marked.run(self.term, LAZY_WORKERS, async |pass| self.unmark_ready(&pass.key).await),
+            );
         }
     }
 
@@ -72,6 +88,10 @@ impl<'a, F: Calls> Context<'a, F> {
         let result = match self.step(id, &content) {
             Step::Nothing => {
                 self.attempts.end(id);
+                return Ok(());
+            }
+            Step::Unmark if content.cut.ready => {
+                self.marked.add_unless_waiting(id, Urgency::Backlog);
                 return Ok(());
             }
             Step::Unmark => self.unmark(id).await,

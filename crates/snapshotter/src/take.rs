@@ -6,14 +6,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use cluster::names::RESERVED;
 use cluster::view::Strings;
-use cluster::{Id, Part, Pass, Stale};
+use cluster::{Id, Part, Pass, Setback, Stale};
 use csi::Outcome;
-use serde_json::json;
+use serde_json::{Value, json};
 use snapshots::markers::{BEING_CREATED, CONTENT_FINALIZER, TOKEN};
 use snapshots::{Content, Cut, Origin};
 
 use crate::calls::{Calls, Order};
 use crate::context::{CREATE_FAILED, Context};
+use crate::plan::Step;
 
 /// A refusal does not prove that an earlier call came to nothing, but after this many it is no use asking.
 const REFUSALS_BEFORE_GIVING_UP: u32 = 3;
@@ -119,11 +120,14 @@ impl<F: Calls> Context<'_, F> {
     }
 
     pub async fn unmark(&self, id: &Id) -> Result<()> {
-        let patch = json!({"metadata": {"annotations": {F::pick(BEING_CREATED): null}}});
-        self.contents
-            .patch_with(id, Part::Main, &|content| content.being_created.then(|| patch.clone()))
-            .await
-            .map(drop)
+        self.contents.patch_with(id, Part::Main, &|now| now.being_created.then(without_mark::<F>)).await.map(drop)
+    }
+
+    /// Nobody waits for this, so it gives way to the snapshots that are yet to be taken.
+    pub async fn unmark_ready(&self, id: &Id) -> Result<(), Setback> {
+        let Some(api) = self.term.unless_stopping(self.term.api.give_way()).await else { return Ok(()) };
+        let unmark = |now: &Content| (now.cut.ready && self.step(id, now) == Step::Unmark).then(without_mark::<F>);
+        Ok(self.contents.via(api).patch_with(id, Part::Main, &unmark).await.map(drop)?)
     }
 
     async fn accept(&self, id: &Id, content: &Content, mut cut: Cut) -> Result<()> {
@@ -145,7 +149,9 @@ impl<F: Calls> Context<'_, F> {
             None => self.attempts.end(id),
         }
         log::debug!(content:% = id, ready = cut.ready; "Took a snapshot");
-        self.unmark(id).await?;
+        if !cut.ready {
+            self.unmark(id).await?;
+        }
         ensure!(!is_incomplete, "the driver calls the group ready, but left out {absent} of its volumes");
         Ok(())
     }
@@ -175,6 +181,10 @@ impl<F: Calls> Context<'_, F> {
         }
         self.attempts.end(id);
     }
+}
+
+fn without_mark<F: Calls>() -> Value {
+    json!({"metadata": {"annotations": {F::pick(BEING_CREATED): null}}})
 }
 
 fn metadata(token: &str, snapshot: &Id, content: &Id) -> Strings {

@@ -1,5 +1,6 @@
 //! One watch for each collection, however many caches follow it.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::{Rc, Weak};
@@ -22,7 +23,8 @@ pub(super) trait Follower {
     /// Called before the list is asked for.
     fn list_begins(&self);
     fn list_ended(&self, version: &str);
-    fn take(&self, seen: &Seen);
+    /// Returns the object's version, unless it cannot be decoded.
+    fn take(&self, seen: &Seen) -> Option<String>;
     /// Whether changes may be going unseen.
     fn set_behind(&self, is_behind: bool);
     /// Whether the watch only saves time, so that its failures are not worth a warning.
@@ -67,6 +69,10 @@ impl Followers {
         self.0.borrow().iter().filter_map(Weak::upgrade).for_each(|follower| action(&*follower));
     }
 
+    fn take(&self, seen: &Seen) -> Option<String> {
+        self.0.borrow().iter().filter_map(Weak::upgrade).fold(None, |version, follower| follower.take(seen).or(version))
+    }
+
     fn are_optional(&self) -> bool {
         self.0.borrow().iter().filter_map(Weak::upgrade).all(|follower| follower.is_optional())
     }
@@ -98,7 +104,7 @@ async fn watch(
     followers: &Followers,
     failures: &mut u32,
 ) -> Result<(), ApiError> {
-    let take = |seen: Seen| followers.each(|follower| follower.take(&seen));
+    let take = |seen: Seen| followers.take(&seen);
     let mut events = std::pin::pin!(collection.watch(api, version, &take));
     if let Ok(ending) = timeout(STEADY, &mut events).await {
         if ending.is_ok() {
@@ -113,7 +119,12 @@ async fn watch(
 
 async fn list(api: &Api, collection: &Collection, followers: &Followers) -> Result<String, ApiError> {
     followers.each(|follower| follower.list_begins());
-    let version = collection.list(api, &mut |json| followers.each(|one| one.take(&Seen::Present(json)))).await?;
+    // Checking the text once is quicker than checking each string in it.
+    let mut take = |json: &[u8]| {
+        let text = str::from_utf8(json).map_or_else(|_| String::from_utf8_lossy(json), Cow::Borrowed);
+        followers.take(&Seen::Present(&text));
+    };
+    let version = collection.list(api, &mut take).await?;
     followers.each(|follower| follower.list_ended(&version));
     followers.each(|follower| follower.set_behind(false));
     Ok(version)

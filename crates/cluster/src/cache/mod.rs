@@ -43,7 +43,7 @@ impl Watch {
 pub struct Cache<V, T> {
     shared: Rc<Shared<V, T>>,
     api: Api,
-    _feed: Rc<Feed>,
+    feed: Rc<Feed>,
 }
 
 struct Shared<V, T> {
@@ -84,7 +84,12 @@ impl<V: View, T: PartialEq + 'static> Cache<V, T> {
         });
         let follower: Rc<dyn Follower> = shared.clone();
         let feed = api.feeds.join(api, Collection::of::<V>(watch.selection), Rc::downgrade(&follower));
-        Self { shared, api: api.clone(), _feed: feed }
+        Self { shared, api: api.clone(), feed }
+    }
+
+    /// The same cache, writing through another handle, such as one that has given way.
+    pub fn via(&self, api: Api) -> Self {
+        Self { shared: self.shared.clone(), api, feed: self.feed.clone() }
     }
 
     /// Waits for the end of the first list.
@@ -136,15 +141,16 @@ impl<V: View, T: PartialEq> Follower for Shared<V, T> {
         self.synced.cancel();
     }
 
-    fn take(&self, seen: &Seen) {
+    fn take(&self, seen: &Seen) -> Option<String> {
         let (Seen::Present(json) | Seen::Deleted(json)) = seen;
-        // Checking the text once is quicker than checking each string in it.
-        let json = &String::from_utf8_lossy(json);
-        let sighting = match serde_json::from_str(json) {
+        let object = serde_json::from_str::<V>(json);
+        let version = object.as_ref().ok().map(|object| object.meta().resource_version.clone());
+        let sighting = match object {
             Ok(object) => self.sight(object, matches!(seen, Seen::Deleted(_))),
             Err(error) => unreadable(V::KIND.name, json, &error),
         };
         self.change(|store| store.watched(sighting));
+        version
     }
 
     fn set_behind(&self, is_behind: bool) {

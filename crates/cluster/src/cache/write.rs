@@ -16,7 +16,8 @@ pub struct Stale;
 impl<V: View, T: PartialEq + 'static> Cache<V, T> {
     /// Patches the object, unless what is kept of it is no longer `seen`.
     pub async fn patch(&self, id: &Id, seen: &T, part: Part, patch: Value) -> anyhow::Result<()> {
-        self.patch_with(id, part, &|now| (now == seen).then(|| patch.clone())).await?.then_some(()).ok_or(Stale.into())
+        anyhow::ensure!(self.patch_with(id, part, &|now| (now == seen).then(|| patch.clone())).await?, Stale);
+        Ok(())
     }
 
     /// Applies the patch that `change` makes from the cached object. After a conflict, the object is read and `change`

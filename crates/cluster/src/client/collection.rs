@@ -42,9 +42,12 @@ pub(crate) struct Collection {
 }
 
 pub(crate) enum Seen<'a> {
-    Present(&'a [u8]),
-    Deleted(&'a [u8]),
+    Present(&'a str),
+    Deleted(&'a str),
 }
+
+/// Returns the object's version if it has decoded it, which saves reading the text once more.
+type Taker<'a> = dyn Fn(Seen) -> Option<String> + 'a;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -96,7 +99,7 @@ impl Collection {
     }
 
     /// Moves `version` on with each event, and returns when the server ends the watch.
-    pub async fn watch(&self, api: &Api, version: &mut String, each: &dyn Fn(Seen)) -> Result<()> {
+    pub async fn watch(&self, api: &Api, version: &mut String, each: &Taker<'_>) -> Result<()> {
         let params = WatchParams::default().labels(&self.selection.labels).fields(&self.selection.fields);
         let requests = self.kind.within(&self.selection.namespace).requests();
         let request = if self.metadata_only {
@@ -119,16 +122,19 @@ impl Collection {
     }
 }
 
-fn take_event(json: &[u8], version: &mut String, each: &dyn Fn(Seen)) -> kube::Result<()> {
+fn take_event(json: &[u8], version: &mut String, each: &Taker<'_>) -> kube::Result<()> {
     let event: Event = serde_json::from_slice(json).map_err(kube::Error::SerdeError)?;
     let object = event.object.get();
-    match event.r#type {
+    let decoded = match event.r#type {
         "ERROR" => return Err(serde_json::from_str(object).map_or_else(kube::Error::SerdeError, kube::Error::Api)),
-        "ADDED" | "MODIFIED" => each(Seen::Present(object.as_bytes())),
-        "DELETED" => each(Seen::Deleted(object.as_bytes())),
-        _ => {}
-    }
-    *version = serde_json::from_str::<Versioned>(object).map_err(kube::Error::SerdeError)?.metadata.resource_version;
+        "ADDED" | "MODIFIED" => each(Seen::Present(object)),
+        "DELETED" => each(Seen::Deleted(object)),
+        _ => None,
+    };
+    *version = match decoded {
+        Some(version) => version,
+        None => serde_json::from_str::<Versioned>(object).map_err(kube::Error::SerdeError)?.metadata.resource_version,
+    };
     Ok(())
 }
 

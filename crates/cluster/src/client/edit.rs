@@ -104,8 +104,8 @@ impl Api {
         self.patch_metadata(id, json!({"finalizers": [finalizer]})).await
     }
 
-    pub async fn remove_finalizer<V: View>(&self, id: &Id, finalizer: &str) -> Result<Option<V>> {
-        self.patch_metadata(id, json!({"$deleteFromPrimitiveList/finalizers": [finalizer]})).await
+    pub async fn remove_finalizers<V: View>(&self, id: &Id, finalizers: &[&str]) -> Result<Option<V>> {
+        self.patch_metadata(id, json!({"$deleteFromPrimitiveList/finalizers": finalizers})).await
     }
 
     /// A JSON patch of the status, which applies only to the object with this UID.

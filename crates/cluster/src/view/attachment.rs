@@ -35,3 +35,10 @@ pub struct AttachmentStatus {
     pub attached: bool,
     pub attach_error: Option<IgnoredAny>,
 }
+
+impl Attachment {
+    /// What a driver's attacher puts on attachments and their volumes.
+    pub fn finalizer(driver: &str) -> String {
+        format!("external-attacher/{}", crate::sanitise(driver))
+    }
+}

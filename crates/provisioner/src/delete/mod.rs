@@ -5,7 +5,7 @@ mod plan;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
-use cluster::view::{ObjectRef, SecretRef, Strings, Volume};
+use cluster::view::{Attachment, ObjectRef, SecretRef, Strings, Volume};
 use cluster::{ApiError, Id, Pass, Setback, Subject, kind};
 use csi::Capability;
 use csi::v1::DeleteVolumeRequest;
@@ -75,7 +75,7 @@ impl Context<'_> {
 
         // In the other order, this patch races with Kubernetes removing its own finalizer, and its retries are slow.
         if live.metadata.has_finalizer(FINALIZER) {
-            self.remove_finalizer(id).await?;
+            self.release_deleted(id).await?;
         }
         api.delete(kind::VOLUME, id).await?;
         Ok(true)
@@ -138,7 +138,14 @@ impl Context<'_> {
 
     async fn release_retained(&self, id: &Id) -> Result<()> {
         self.forget_create(id).await?;
-        self.remove_finalizer(id).await
+        self.remove_finalizers(id, &[FINALIZER]).await
+    }
+
+    /// With neither storage nor attachments left, the attacher would only remove its finalizer in a write of its own.
+    async fn release_deleted(&self, id: &Id) -> Result<()> {
+        let is_detached = self.attachments.as_ref().is_some_and(|cache| cache.indexed(id.name()).is_empty());
+        let attachers = is_detached.then(|| Attachment::finalizer(self.term.driver.name()));
+        self.remove_finalizers(id, &[FINALIZER].into_iter().chain(attachers.as_deref()).collect::<Vec<_>>()).await
     }
 
     async fn add_finalizer(&self, id: &Id) -> Result<()> {
@@ -148,8 +155,8 @@ impl Context<'_> {
         Ok(())
     }
 
-    async fn remove_finalizer(&self, id: &Id) -> Result<()> {
-        self.volumes.record(self.term.api.remove_finalizer(id, FINALIZER).await?);
+    async fn remove_finalizers(&self, id: &Id, finalizers: &[&str]) -> Result<()> {
+        self.volumes.record(self.term.api.remove_finalizers(id, finalizers).await?);
         Ok(())
     }
 }

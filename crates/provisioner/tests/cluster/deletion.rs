@@ -139,3 +139,14 @@ fn a_volume_is_not_deleted_while_its_attachments_cannot_be_seen() {
     w.remove(VA, &attachment);
     w.wait_gone(PV, &volume);
 }
+
+#[test]
+fn a_deleted_volume_loses_its_own_attachers_finalizer_and_no_other() {
+    let w = world_with_class(json!({}));
+    let (_provisioner, volume) = (w.start(""), provision(&w));
+    let (own, other) = (format!("external-attacher/{}-example-com", w.namespace), "external-attacher/another");
+    w.patch(PV, &volume, json!({"metadata": {"finalizers": [FINALIZER, own, other]}}));
+    w.delete(PVC, "data");
+    w.wait(PV, &volume, "/metadata/finalizers", json!([other]));
+    assert!(w.driver.volume_ids().is_empty());
+}
