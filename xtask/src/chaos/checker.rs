@@ -66,6 +66,7 @@ impl<'a> Checker<'a> {
         self.wait("is still there", || {
             self.follow_advice();
             self.clear_upstreams_strays();
+            self.delete_namespaces_again();
             self.left_over(|object| !object["spec"].to_string().contains("\"Retain\""))
         });
         self.wait("is still open in the journal", || self.open_entries());
@@ -135,6 +136,21 @@ impl<'a> Checker<'a> {
             let name = content["metadata"]["name"].as_str().unwrap_or_default();
             self.ledger.blame(true, &format!("{CONTENT} {name} was never bound"));
             self.w.delete(CONTENT, name);
+        }
+    }
+
+    /// Around a restart of the API server, Kubernetes can remove a namespace that still has objects of a custom kind.
+    /// Those then refuse all writes, until the namespace is back.
+    fn delete_namespaces_again(&self) {
+        for object in [SNAPSHOT, GROUP].into_iter().flat_map(|kind| self.all(kind)) {
+            let name = object["metadata"]["namespace"].as_str().unwrap_or_default();
+            let is_stranded = self.w.get("Namespace", name).is_null()
+                && !self.w.within(name).list(object["kind"].as_str().unwrap_or(SNAPSHOT)).is_empty();
+            if is_stranded {
+                self.ledger.book().remarks.insert(format!("Kubernetes removed namespace {name} before its snapshots"));
+                self.w.create("Namespace", name, json!({}));
+                self.w.delete("Namespace", name);
+            }
         }
     }
 
