@@ -1,8 +1,9 @@
 //! Events on core/v1, the only kind that upstream's roles allow. They never hold up work.
 
+mod recent;
+
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::num::NonZeroUsize;
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use jiff::Timestamp;
 use kube::api::Patch;
-use lru::LruCache;
+use recent::Recent;
 use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::{Notify, watch};
@@ -25,7 +26,6 @@ use crate::{Api, ApiError, Id, fingerprint};
 const QUEUE_LIMIT: usize = 10_000;
 const WRITERS: usize = 4;
 const LONGEST_MESSAGE: usize = 1024;
-const REMEMBERED: NonZeroUsize = NonZeroUsize::new(2048).unwrap();
 /// One object gets a burst of Events of each type, then one per period.
 const BURST: u32 = 25;
 const PERIOD: Duration = Duration::from_mins(5);
@@ -56,8 +56,8 @@ struct Shared {
     queued: Notify,
     unwritten: watch::Sender<usize>,
     budgets: RefCell<Budgets>,
-    /// The name and count of recent Events, so that a repeat can update the first.
-    written: RefCell<LruCache<u64, (String, u32)>>,
+    /// The first time and the count of recent Events, so that a repeat can update the first.
+    written: RefCell<Recent<(Timestamp, u32)>>,
     failing: Cell<bool>,
 }
 
@@ -69,8 +69,8 @@ impl Recorder {
             queue: RefCell::default(),
             queued: Notify::new(),
             unwritten: watch::Sender::new(0),
-            budgets: RefCell::new(Budgets(LruCache::sparse(REMEMBERED))),
-            written: RefCell::new(LruCache::sparse(REMEMBERED)),
+            budgets: RefCell::new(Budgets(Recent::new())),
+            written: RefCell::new(Recent::new()),
             failing: Cell::new(false),
         });
         let writers = join_all((0..WRITERS).map(|_| shared.clone().write_for_ever()));
@@ -141,11 +141,11 @@ impl Shared {
         let namespace = if id.namespace().is_empty() { "default" } else { id.namespace() };
         let time = crate::time::format(event.at);
         let key = fingerprint((&event.subject, event.reason, &event.message));
-        let repeat = self.written.borrow_mut().get_mut(&key).map(|(name, count)| {
-            *count += 1;
-            (name.clone(), Patch::Merge(json!({"count": count, "lastTimestamp": time})))
-        });
-        if let Some((name, patch)) = repeat {
+        let earlier = self.written.borrow().get(key);
+        if let Some((first_at, count)) = earlier {
+            self.written.borrow_mut().put(key, (first_at, count + 1));
+            let (name, patch) =
+                (event_name(id.name(), first_at), Patch::Merge(json!({"count": count + 1, "lastTimestamp": time})));
             match self.api.patch::<IgnoredAny>(kind::EVENT.at(namespace, &name), &patch).await {
                 // It has expired, or we may only create.
                 Err(error) if error.is_not_found() || error.is_forbidden() => {}
@@ -164,7 +164,7 @@ impl Shared {
             "firstTimestamp": time, "lastTimestamp": time, "count": 1,
         });
         self.api.create::<IgnoredAny>(kind::EVENT.within(namespace), &body).await?;
-        self.written.borrow_mut().put(key, (name, 1));
+        self.written.borrow_mut().put(key, (event.at, 1));
         Ok(())
     }
 }
@@ -176,12 +176,12 @@ fn event_name(object: &str, at: Timestamp) -> String {
 }
 
 /// For each object and type, when its allowance will be whole again.
-struct Budgets(LruCache<u64, Instant>);
+struct Budgets(Recent<Instant>);
 
 impl Budgets {
     fn spend(&mut self, key: u64) -> bool {
         let now = Instant::now();
-        let whole_at = self.0.get(&key).map_or(now, |whole_at| now.max(*whole_at)) + PERIOD;
+        let whole_at = self.0.get(key).map_or(now, |whole_at| now.max(whole_at)) + PERIOD;
         let allowed = whole_at <= now + PERIOD * BURST;
         if allowed {
             self.0.put(key, whole_at);
@@ -196,7 +196,7 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn one_object_gets_a_burst_and_then_a_trickle() {
-        let mut budgets = Budgets(LruCache::new(REMEMBERED));
+        let mut budgets = Budgets(Recent::new());
         assert_eq!((0..100).filter(|_| budgets.spend(1)).count(), 25);
         assert!(budgets.spend(2));
         tokio::time::advance(PERIOD).await;
