@@ -49,13 +49,14 @@ impl<'a> Context<'a> {
         let (notes, recent) = (Notes::default(), RecentPublishes::default());
         let attaches = term.driver.info().can(Capability::PublishUnpublishVolume);
         let on_attachment = on_attachment(attaches, queues.clone(), notes.clone(), recent.clone());
+        let attachments = open_attachments(term, names.clone(), on_attachment);
         let context = Self {
-            attachments: open_attachments(term, names.clone(), on_attachment),
-            volumes: open_volumes(term, names.clone(), queues.clone()),
+            volumes: open_volumes(term, Watch::after(&attachments), names.clone(), queues.clone()),
             node_ids: attaches.then(|| open_node_ids(term, names.clone(), queues.attachments.clone())),
             options: attacher.options,
             writes_error_codes: attacher.writes_error_codes,
             names_in_use: Locks::default(),
+            attachments,
             term,
             names,
             queues,
@@ -168,10 +169,10 @@ fn open_attachments(
     Cache::open_indexed(&term.api, Watch::default(), keep, |tracked| vec![&tracked.volume], on_change)
 }
 
-fn open_volumes(term: &Term, names: Rc<Names>, queues: Queues) -> Cache<Volume, KnownVolume> {
+fn open_volumes(term: &Term, watch: Watch, names: Rc<Names>, queues: Queues) -> Cache<Volume, KnownVolume> {
     Cache::open(
         &term.api,
-        Watch::default(),
+        watch,
         move |volume| KnownVolume::of(&volume, &names),
         move |change| {
             // Attachments are served during the first list, and what that finds is no news to them.

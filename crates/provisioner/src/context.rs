@@ -60,16 +60,17 @@ impl<'a> Context<'a> {
         let queues = Queues { claims, volumes, sources, segments };
         let watch_nodes = uses_topology(term, settings) || settings.capacity.is_some();
         let nodes = Nodes::open(term, settings.node.as_deref(), watch_nodes, &queues).await;
+        let claims = open_claims(term, queues.clone());
         let context = Self {
-            claims: open_claims(term, queues.clone()),
             classes: open_classes(term, queues.clone()),
-            volumes: open_volumes(term, &nodes, queues.volumes.clone()),
-            attachments: open_attachments(term, queues.volumes.clone()),
+            volumes: open_volumes(term, Watch::after(&claims), &nodes, queues.volumes.clone()),
+            attachments: open_attachments(term, Watch::after(&claims), queues.volumes.clone()),
             sources: Sources::open(term, settings, &queues.claims),
             capacity: Capacity::new(),
             contests: Contests::default(),
             handle_scan: HandleScan::default(),
             may_patch_volumes: Cell::new(true),
+            claims,
             term,
             settings,
             journal,
@@ -200,7 +201,7 @@ fn open_classes(term: &Term, queues: Queues) -> Cache<Class, Class> {
     })
 }
 
-fn open_volumes(term: &Term, nodes: &Nodes, queue: Queue) -> Cache<Volume, Owned> {
+fn open_volumes(term: &Term, watch: Watch, nodes: &Nodes, queue: Queue) -> Cache<Volume, Owned> {
     let (driver, local) = (term.driver.info().name.clone(), nodes.local_term().cloned());
     let keep = move |volume| Owned::of(&volume, &driver, local.as_ref());
     let on_change = move |change: Change<Owned>| {
@@ -214,10 +215,10 @@ fn open_volumes(term: &Term, nodes: &Nodes, queue: Queue) -> Cache<Volume, Owned
             queue.wake(kind::VOLUME.of(&change.id));
         }
     };
-    Cache::open_indexed(&term.api, Watch::default(), keep, |volume| vec![&volume.claim_uid, &volume.handle], on_change)
+    Cache::open_indexed(&term.api, watch, keep, |volume| vec![&volume.claim_uid, &volume.handle], on_change)
 }
 
-fn open_attachments(term: &Term, queue: Queue) -> Option<Cache<Attachment, Box<str>>> {
+fn open_attachments(term: &Term, watch: Watch, queue: Queue) -> Option<Cache<Attachment, Box<str>>> {
     let keep = |attachment: Attachment| attachment.spec.source.persistent_volume_name.map(Into::into);
     let on_change = move |change: Change<Box<str>>| {
         if let Some(volume) = change.old {
@@ -225,7 +226,7 @@ fn open_attachments(term: &Term, queue: Queue) -> Option<Cache<Attachment, Box<s
         }
     };
     let attaches = term.driver.info().can(Capability::PublishUnpublishVolume);
-    attaches.then(|| Cache::open_indexed(&term.api, Watch::default(), keep, |volume| vec![volume], on_change))
+    attaches.then(|| Cache::open_indexed(&term.api, watch, keep, |volume| vec![volume], on_change))
 }
 
 pub(crate) fn detach_of(volume: &str) -> Topic {

@@ -68,7 +68,8 @@ impl<'a> Context<'a> {
         };
         let waiting = modifications.clone();
         let on_class = move |change: Change<Class>| waiting.wake(kind::ATTRIBUTES_CLASS.of(&change.id));
-        let classes = modifies.then(|| Cache::open(api, Watch::optional(), |class| Some(Class::from(class)), on_class));
+        let classes =
+            modifies.then(|| Cache::open(api, Watch::default().optional(), |class| Some(Class::from(class)), on_class));
         let (claims, locks) = (Cache::open(api, Watch::default(), keep, on_claim), Locks::default());
         Self { term, settings, expansion, claims, classes, in_use, locks, pre_resize, expansions, modifications, notes }
     }

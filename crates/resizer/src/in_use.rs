@@ -77,7 +77,7 @@ impl InUse {
         let wake = move |change: Change<Vec<Id>>| {
             change.old.iter().flat_map(|claims| claims.iter()).for_each(|claim| queue.wake(use_of(claim)));
         };
-        let watch = Watch { selection: Selection::fields(namespace, UNFINISHED.into()), optional: true };
+        let watch = Watch::of(Selection::fields(namespace, UNFINISHED.into())).optional();
         let cache =
             Cache::open_indexed(&context.term.api, watch, keep, |claims| claims.iter().map(Id::as_str).collect(), wake);
         let pods = Rc::new(Pods { covered, cache });

@@ -6,8 +6,10 @@ use std::collections::HashMap;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::task::spawn_local;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::client::{Collection, Seen};
@@ -45,14 +47,22 @@ pub(super) struct Feed {
 struct Followers(RefCell<Vec<Weak<dyn Follower>>>);
 
 impl Feeds {
-    /// Caches keep too little to fill a newcomer, so the watch starts again with a list.
-    pub(super) fn join(&self, api: &Api, collection: Collection, follower: Weak<dyn Follower>) -> Rc<Feed> {
+    /// Caches keep too little to fill a newcomer, so the watch starts again with a list. That waits for `turn`,
+    /// unless others follow too.
+    pub(super) fn join(
+        &self,
+        api: &Api,
+        collection: Collection,
+        follower: Weak<dyn Follower>,
+        turn: Option<CancellationToken>,
+    ) -> Rc<Feed> {
         let mut feeds = self.0.borrow_mut();
         feeds.retain(|_, feed| feed.strong_count() > 0);
+        let turn = turn.filter(|_| !feeds.contains_key(&collection));
         let feed = feeds.get(&collection).and_then(Weak::upgrade).unwrap_or_default();
         feeds.insert(collection.clone(), Rc::downgrade(&feed));
         feed.followers.add(follower);
-        let task = spawn_local(follow(api.clone(), collection, feed.followers.clone()));
+        let task = spawn_local(follow(api.clone(), collection, feed.followers.clone(), turn));
         feed.task.replace(Some(AbortOnDropHandle::new(task)));
         feed
     }
@@ -78,7 +88,8 @@ impl Followers {
     }
 }
 
-async fn follow(api: Api, collection: Collection, followers: Rc<Followers>) {
+async fn follow(api: Api, collection: Collection, followers: Rc<Followers>, turn: Option<CancellationToken>) {
+    OptionFuture::from(turn.map(CancellationToken::cancelled_owned)).await;
     let (mut version, mut failures) = (None, 0);
     loop {
         let result = match &mut version {

@@ -24,18 +24,25 @@ use crate::{Api, Id, Selection};
 /// Which objects to follow. The default is all of them.
 #[derive(Clone, Debug, Default)]
 pub struct Watch {
-    pub selection: Selection,
-    /// The watch only saves time, and is often not permitted: its failures are not worth a warning.
-    pub optional: bool,
+    selection: Selection,
+    optional: bool,
+    after: Option<CancellationToken>,
 }
 
 impl Watch {
-    pub fn optional() -> Self {
-        Self { optional: true, ..Self::default() }
+    pub fn of(selection: Selection) -> Self {
+        Self { selection, ..Self::default() }
     }
 
-    pub fn of(selection: Selection) -> Self {
-        Self { selection, optional: false }
+    /// For a watch that only saves time, and is often not permitted: its failures are not worth a warning.
+    #[must_use]
+    pub fn optional(self) -> Self {
+        Self { optional: true, ..self }
+    }
+
+    /// Leaves the server to a more urgent cache until that has its first list.
+    pub fn after<V, T>(urgent: &Cache<V, T>) -> Self {
+        Self { after: Some(urgent.shared.synced.clone()), ..Self::default() }
     }
 }
 
@@ -83,7 +90,7 @@ impl<V: View, T: PartialEq + 'static> Cache<V, T> {
             optional: watch.optional,
         });
         let follower: Rc<dyn Follower> = shared.clone();
-        let feed = api.feeds.join(api, Collection::of::<V>(watch.selection), Rc::downgrade(&follower));
+        let feed = api.feeds.join(api, Collection::of::<V>(watch.selection), Rc::downgrade(&follower), watch.after);
         Self { shared, api: api.clone(), feed }
     }
 

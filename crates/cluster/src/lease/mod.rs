@@ -180,7 +180,7 @@ impl Elector {
 
     fn watch(&self, changed: Rc<Notify>) -> Cache<Lease, Value> {
         let fields = format!("metadata.name={}", self.name);
-        let watch = Watch { selection: Selection::fields(&self.namespace, fields), optional: true };
+        let watch = Watch::of(Selection::fields(&self.namespace, fields)).optional();
         Cache::open(&self.api, watch, |lease: Lease| Some(lease.spec), move |_| changed.notify_one())
     }
 

@@ -18,6 +18,16 @@ fn controllers_share_one_driver_connection_and_one_watch_of_each_kind() {
 }
 
 #[test]
+fn a_list_that_one_controller_waits_for_holds_up_no_other() {
+    for controllers in ["provisioner,attacher", "attacher,provisioner"] {
+        let w = world();
+        let proxy = w.proxy();
+        let _claims = proxy.faults.hold("before GET persistentvolumeclaims");
+        w.start_behind(&proxy, &format!("--controllers={controllers}")).wait_for_output("Serving attachments");
+    }
+}
+
+#[test]
 fn an_idle_process_asks_for_nothing_but_its_leases() {
     let w = world();
     let proxy = w.proxy();

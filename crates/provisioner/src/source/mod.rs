@@ -174,6 +174,6 @@ impl Context<'_> {
         };
         let claims = self.queues.claims.clone();
         let wake = move |change: cluster::Change<u64>| claims.wake(kind::SNAPSHOT.of(&change.id));
-        self.sources.snapshots.get_or_init(|| Cache::open(&self.term.api, Watch::optional(), progress, wake));
+        self.sources.snapshots.get_or_init(|| Cache::open(&self.term.api, Watch::default().optional(), progress, wake));
     }
 }

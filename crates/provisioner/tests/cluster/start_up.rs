@@ -95,6 +95,18 @@ fn a_missing_permission_is_named_and_work_begins_when_it_is_granted() {
 }
 
 #[test]
+fn claims_are_listed_before_volumes() {
+    let w = world_with_class(json!({}));
+    let proxy = w.proxy();
+    let claims = proxy.faults.hold("before GET persistentvolumeclaims");
+    let provisioner = w.start_behind(&proxy, "");
+    claims.wait_for_arrival();
+    testkit::never("it lists volumes", || proxy.count("GET persistentvolumes") > 0);
+    claims.open();
+    serving(provisioner);
+}
+
+#[test]
 fn a_throttled_request_is_repeated_and_a_broken_watch_misses_nothing() {
     let w = world_with_class(json!({}));
     let proxy = w.proxy();
