@@ -15,8 +15,10 @@ use super::{Api, ApiError, DEADLINE, Request, Result, metrics};
 use crate::kind::Kind;
 use crate::view::View;
 
-/// This bounds the server's memory, and the wait for the first object.
-const PAGE_SIZE: u32 = 1000;
+/// A small page brings the first object soon.
+const FIRST_PAGE: u32 = 1000;
+/// For each page, the server goes over all objects that remain, so pages double. This bounds its memory.
+const LARGEST_PAGE: u32 = 16_000;
 /// The server ends a watch after 290 s.
 const WATCH_SILENCE: Duration = Duration::from_mins(6);
 
@@ -78,13 +80,14 @@ impl Collection {
     /// the last leader wrote.
     pub async fn list(&self, api: &Api, each: &mut dyn FnMut(&[u8])) -> Result<String> {
         let mut params =
-            ListParams::default().labels(&self.selection.labels).fields(&self.selection.fields).limit(PAGE_SIZE);
+            ListParams::default().labels(&self.selection.labels).fields(&self.selection.fields).limit(FIRST_PAGE);
         loop {
             let page = self.read_page(api, &params, each).await?;
             if page.r#continue.is_empty() {
                 return Ok(page.resource_version);
             }
             params.continue_token = Some(page.r#continue);
+            params.limit = params.limit.map(|size| LARGEST_PAGE.min(size * 2));
         }
     }
 
